@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use skerry_config::Settings;
-use skerry_proto::dial::RunDir;
+use skerry_proto::dial::{RunDir, patiently};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_stream::wrappers::UnixListenerStream;
@@ -15,7 +15,7 @@ use tonic::transport::server::TcpIncoming;
 
 use crate::attendance::Attendance;
 use crate::identity::Authority;
-use crate::listen::{Listeners, SocketFile, patiently};
+use crate::listen::{Listeners, SocketFile};
 use crate::records::{Contents, keys};
 use crate::rpc::Services;
 use crate::store::{StateFolder, Store, TieredStore};

@@ -3,13 +3,11 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use skerry_config::ControllerSettings;
 use skerry_proto::dial::RunDir;
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
-use tokio_stream::{Stream, StreamExt};
 
 /// Room for all of a large cluster's agents to dial at once.
 const BACKLOG: u32 = 4096;
@@ -66,19 +64,6 @@ fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
-}
-
-/// Pauses after a failed accept, as when descriptors run out, rather than spinning.
-pub fn patiently<C>(
-    connections: impl Stream<Item = io::Result<C>>,
-) -> impl Stream<Item = io::Result<C>> {
-    connections.then(|accepted| async move {
-        if let Err(error) = &accepted {
-            tracing::warn!("cannot accept a connection: {error}");
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        accepted
-    })
 }
 
 #[cfg(test)]

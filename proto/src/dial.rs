@@ -3,10 +3,12 @@
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
 use nix::unistd::geteuid;
 use tokio::net::{UnixListener, UnixStream};
+use tokio_stream::{Stream, StreamExt};
 use tonic::transport::{Channel, Endpoint};
 
 /// Names the folder of the sockets, for a cluster that does not use the usual one.
@@ -95,6 +97,19 @@ impl RunDir {
         std::fs::rename(&unpublished, socket)?;
         Ok(listener)
     }
+}
+
+/// Pauses after a failed accept, as when descriptors run out, rather than spinning.
+pub fn patiently<C>(
+    connections: impl Stream<Item = io::Result<C>>,
+) -> impl Stream<Item = io::Result<C>> {
+    connections.then(|accepted| async move {
+        if let Err(error) = &accepted {
+            tracing::warn!("cannot accept a connection: {error}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        accepted
+    })
 }
 
 /// A gRPC channel over one connection to `socket`. It does not reconnect.

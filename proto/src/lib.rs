@@ -2,13 +2,17 @@
 
 mod convert;
 pub mod dial;
+pub mod lobby;
 pub mod node;
 mod open_calls;
+pub mod pin;
 mod status;
+mod token;
 
 pub use convert::{Malformed, Wire};
 pub use open_calls::{OpenCalls, Place};
 pub use status::{refusal_of, status_of};
+pub use token::{Fingerprint, NotAToken, Secret, Token};
 
 /// The messages and services on the wire.
 #[allow(clippy::large_enum_variant, reason = "generated")]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use rustls::{NamedGroup, crypto::CryptoProvider};
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use crate::v1::node_client::NodeClient;
-use crate::{MAX_MESSAGE_BYTES, node_tls_name, v1};
+use crate::{MAX_MESSAGE_BYTES, node_tls_name, pin, v1};
 
 /// For each of connecting and the TLS handshake.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -24,32 +24,32 @@ pub struct Unreachable {
 }
 
 /// Connects once, and only to an agent that `authority` (in PEM, from `Access`) has certified as
-/// that node.
+/// that node, under the key that the controller named.
 pub async fn connect(
     authority: &str,
     node: &v1::NodeAddress,
 ) -> Result<NodeClient<Channel>, Unreachable> {
     prefer_x25519();
-    let tls = ClientTlsConfig::new()
-        .domain_name(node_tls_name(&node.node))
-        .ca_certificate(Certificate::from_pem(authority))
-        .timeout(PATIENCE);
+    let tls = ClientTlsConfig::new().domain_name(node_tls_name(&node.node)).timeout(PATIENCE);
     let connect = async {
+        if node.is_shut_out {
+            return Err("it is no longer a member of the cluster".into());
+        }
         let endpoint = Endpoint::from_shared(format!("https://{}", node.address))?
-            .tls_config(tls)?
+            .tls_config_with_verifier(tls, pin::node(authority, &node.key)?)?
             .connect_timeout(PATIENCE)
             .tcp_nodelay(true)
             .tcp_keepalive(Some(KEEPALIVE))
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES);
-        endpoint.connect().await
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(endpoint.connect().await?)
     };
     match connect.await {
         Ok(channel) => Ok(NodeClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)),
         Err(error) => Err(Unreachable {
             node: node.node.clone(),
             address: node.address.clone(),
-            cause: root_cause(&error),
+            cause: root_cause(&*error),
         }),
     }
 }

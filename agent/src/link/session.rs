@@ -174,7 +174,7 @@ fn order_of(message: Incoming) -> Result<Option<Order>, Malformed> {
         Incoming::Explain(v1::ExplainOrder { attempt, words }) => {
             Order::Explain { attempt: Wire::from_wire(attempt)?, words: words.into() }
         }
-        Incoming::HealthStored(_) => return Ok(None),
+        Incoming::HealthStored(_) | Incoming::Reconfigured(_) => return Ok(None),
         Incoming::Forget(attempt) => Order::Forget { attempt: Wire::from_wire(attempt)? },
         Incoming::Step(_) | Incoming::Launch(_) | Incoming::Welcome(_) | Incoming::Alive(_) => {
             return Ok(None);

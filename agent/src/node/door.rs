@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use prost::Message;
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use skerry_model::{AttemptId, Step};
+use skerry_proto::lobby::{Pass, Ticket};
 use skerry_proto::{Malformed, Wire, credential_message, v1};
 use skerry_supervisor::Connection;
 use tokio::net::UnixStream;
@@ -19,7 +20,6 @@ use tonic::transport::Identity;
 use tonic::transport::server::TlsConnectInfo;
 use tonic::{Request, Status};
 
-use super::lobby::{Pass, Ticket};
 use crate::jobs::{Directory, Tenant, Terms};
 
 /// `srun` may hear that its job has started before the node does.

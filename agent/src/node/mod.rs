@@ -4,7 +4,6 @@ mod attach;
 mod broadcast;
 mod door;
 mod listen;
-mod lobby;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use skerry_model::ResourceUsage;
+use skerry_proto::lobby::{Lobby, Visitor};
 use skerry_proto::node::{KEEPALIVE, WINDOW_BYTES};
 use skerry_proto::v1::node_server::{Node, NodeServer};
 use skerry_proto::{MAX_MESSAGE_BYTES, Wire, v1};
@@ -29,10 +29,10 @@ use tower::ServiceExt;
 use self::door::Door;
 pub use self::door::Membership;
 pub use self::listen::listen;
-use self::lobby::{Lobby, Visitor};
 use crate::jobs::{Directory, read_answer};
 use crate::step::usage_of;
 
+const MAX_STRANGERS: usize = 512;
 const MAX_CALLS_PER_CONNECTION: u32 = 4;
 const MAX_HEADER_BYTES: u32 = 4096;
 /// Room for a piece of a file. Only `Attach`, whose opening holds an environment, takes more.
@@ -49,7 +49,7 @@ pub async fn serve(
 ) -> Result<Infallible> {
     let mut port =
         TcpIncoming::from(listener).with_nodelay(Some(true)).with_keepalive(Some(KEEPALIVE));
-    let lobby = Lobby::default();
+    let lobby = Lobby::for_strangers(MAX_STRANGERS);
     let service = Arc::new(Service(Door::new(node, membership.clone(), directory)));
     loop {
         let current = membership.borrow_and_update().clone();

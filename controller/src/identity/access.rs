@@ -21,6 +21,8 @@ enum Who {
     /// Root or the controller's user, through the controller's socket.
     Keeper,
     Node,
+    /// Whoever reaches the TLS port, with or without a certificate. The call itself checks a token.
+    Newcomer,
 }
 
 const ACCESS: &[(&str, Who)] = &[
@@ -58,6 +60,14 @@ const ACCESS: &[(&str, Who)] = &[
     ("/skerry.v1.Controller/Reconfigure", Who::Administrator),
     ("/skerry.v1.Agents/Enrol", Who::Keeper),
     ("/skerry.v1.Agents/Session", Who::Node),
+    ("/skerry.v1.Enrolment/Join", Who::Newcomer),
+    ("/skerry.v1.Enrolment/Renew", Who::Node),
+    ("/skerry.v1.Enrolment/GetConfiguration", Who::Node),
+    ("/skerry.v1.Enrolment/CreateToken", Who::Keeper),
+    ("/skerry.v1.Enrolment/ListTokens", Who::Administrator),
+    ("/skerry.v1.Enrolment/RevokeToken", Who::Administrator),
+    ("/skerry.v1.Enrolment/ListMembers", Who::Administrator),
+    ("/skerry.v1.Enrolment/RemoveMembers", Who::Administrator),
     ("/grpc.health.v1.Health/Check", Who::Anyone),
     ("/grpc.health.v1.Health/Watch", Who::Anyone),
     ("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", Who::Anyone),
@@ -172,6 +182,7 @@ impl Identity {
             (Who::Keeper, _) => Err(AccessDenied.because(
                 "only root or the controller's user may do this, on the controller's machine",
             )),
+            (Who::Newcomer, _) => Err(AccessDenied.because("a machine joins through the TLS port")),
             (Who::Node, _) => Err(AccessDenied.because("only an enrolled node may do this")),
         }
     }
@@ -204,6 +215,7 @@ mod tests {
     /// The calls of Skerry's own services, apart from those that are open to anyone.
     fn granted(identity: &Identity) -> String {
         let guarded = ACCESS.iter().filter(|(_, who)| *who != Who::Anyone);
+        let guarded = guarded.filter(|(path, _)| !path.contains("Enrolment"));
         let allowed = guarded.filter(|(path, _)| identity.may_call(path, &site()).is_ok());
         allowed.map(|(path, _)| path.rsplit('/').next().unwrap()).collect::<Vec<_>>().join(" ")
     }

@@ -88,7 +88,7 @@ impl Services {
             let unlisted = NodeConfig::new(node);
             let config = view.site.node(node).unwrap_or(&unlisted);
             let address = self.directory.address(config, &view.site.settings);
-            v1::NodeAddress { node: node.into(), address }
+            v1::NodeAddress { node: node.into(), address, ..Default::default() }
         };
         let nodes = Vec::from_iter(nodes.iter().map(address_of));
         if claims.step.is_none() {

@@ -109,6 +109,9 @@ pub fn welcome(settings: &Settings, epoch: u64, node: &str, admission: &Admissio
         topology_address: place.address,
         topology_pattern: place.pattern,
         hooks: node_hooks(&settings.hooks.node),
+        // The session adds these.
+        configuration: Vec::new(),
+        is_login: false,
     }
 }
 

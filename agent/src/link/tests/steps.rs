@@ -14,7 +14,8 @@ use super::*;
 use crate::fixtures::step;
 
 fn address(session: &Session, node: &str) -> v1::NodeAddress {
-    v1::NodeAddress { node: node.into(), address: format!("127.0.0.1:{}", session.hello.port) }
+    let address = format!("127.0.0.1:{}", session.hello.port);
+    v1::NodeAddress { node: node.into(), address, ..Default::default() }
 }
 
 async fn dial(controller: &Controller, session: &Session) -> NodeClient<Channel> {

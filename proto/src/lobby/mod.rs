@@ -19,11 +19,12 @@ use std::time::Duration;
 use nix::sys::socket::{Shutdown, shutdown};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 use tokio_stream::{Stream, StreamExt};
-use tonic::transport::server::{Connected, TcpIncoming};
+use tonic::transport::server::Connected;
 
-const MAX_STRANGERS: usize = 512;
+use crate::dial::patiently;
+
 /// Together. It is room for a few openings of the largest size.
 const MAX_STRANGERS_BYTES: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -45,6 +46,7 @@ struct Stranger {
 
 #[derive(Default)]
 struct Guests {
+    max_strangers: usize,
     next: Number,
     all: BTreeMap<Number, Guest>,
     strangers: BTreeMap<Number, Stranger>,
@@ -55,7 +57,7 @@ struct Guests {
 impl Guests {
     fn estrange(&mut self, number: Number) {
         self.strangers.insert(number, Stranger { since: Instant::now(), bytes: 0 });
-        if self.strangers.len() > MAX_STRANGERS {
+        if self.strangers.len() > self.max_strangers {
             self.expel_greediest(|_| 1);
         }
     }
@@ -93,10 +95,7 @@ impl Guests {
     fn expel(&mut self, number: Number) {
         self.strike_off(number);
         if let Some(guest) = self.all.remove(&number) {
-            tracing::debug!(
-                "dropped a connection from {} that showed no credential",
-                guest.address
-            );
+            tracing::debug!("dropped a connection from {} for want of a credential", guest.address);
             shutdown(guest.socket, Shutdown::Both).ok();
         }
     }
@@ -109,34 +108,39 @@ impl Guests {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Lobby(Arc<Mutex<Guests>>);
 
 impl Lobby {
+    pub fn for_strangers(at_most: usize) -> Self {
+        Self(Arc::new(Mutex::new(Guests { max_strangers: at_most, ..Guests::default() })))
+    }
+
     fn guests(&self) -> MutexGuard<'_, Guests> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn arrivals(&self, port: &mut TcpIncoming) -> impl Stream<Item = io::Result<Visitor>> {
-        port.then(async |accepted| {
-            // Running out of descriptors passes, and must not spin the agent.
-            if let Err(error) = &accepted {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(100)).await;
-            }
+    pub fn arrivals<P>(&self, port: P) -> impl Stream<Item = io::Result<Visitor>> + use<P>
+    where
+        P: Stream<Item = io::Result<TcpStream>>,
+    {
+        let lobby = self.clone();
+        patiently(port).map(move |accepted| {
             let socket = accepted?;
             let address = socket.peer_addr()?.ip().to_canonical();
-            Ok(self.enter(socket, address))
+            Ok(lobby.enter(socket, address))
         })
     }
 
     fn enter(&self, socket: TcpStream, address: IpAddr) -> Visitor {
+        let is_local = address.is_loopback()
+            || socket.local_addr().is_ok_and(|own| own.ip().to_canonical() == address);
         let mut guests = self.guests();
         let number = guests.next;
         guests.next += 1;
         guests.all.insert(number, Guest { socket: socket.as_raw_fd(), address, calls: 0 });
         guests.estrange(number);
-        Visitor { socket, ticket: Ticket { lobby: self.clone(), number, address } }
+        Visitor { socket, ticket: Ticket { lobby: self.clone(), number, address, is_local } }
     }
 
     pub async fn expel_idlers(&self) -> Infallible {
@@ -153,9 +157,25 @@ pub struct Ticket {
     lobby: Lobby,
     number: Number,
     pub address: IpAddr,
+    /// It comes from this very machine.
+    pub is_local: bool,
 }
 
 impl Ticket {
+    /// No two of a lobby's connections share one.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.lobby.guests().all.contains_key(&self.number)
+    }
+
+    /// Closes the connection, with every call on it.
+    pub fn hang_up(&self) {
+        self.lobby.guests().expel(self.number);
+    }
+
     /// Frees the connection from the lobby's bounds, until the pass is dropped.
     pub fn admit(&self) -> Pass {
         let mut guests = self.lobby.guests();

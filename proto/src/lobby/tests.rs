@@ -3,6 +3,8 @@ use tokio::net::TcpListener;
 
 use super::*;
 
+const MAX_STRANGERS: usize = 64;
+
 /// A visitor that is said to come from 127.0.0.`host`, and its other end.
 async fn visit(lobby: &Lobby, host: u8) -> (Visitor, TcpStream) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -16,7 +18,7 @@ fn is_in(visitor: &Visitor) -> bool {
 
 #[tokio::test]
 async fn a_flood_pushes_out_only_its_own_oldest() {
-    let lobby = Lobby::default();
+    let lobby = Lobby::for_strangers(MAX_STRANGERS);
     let (bystander, _) = visit(&lobby, 1).await;
     let mut flood = Vec::new();
     for _ in 0..MAX_STRANGERS + 1 {
@@ -30,7 +32,7 @@ async fn a_flood_pushes_out_only_its_own_oldest() {
 
 #[tokio::test]
 async fn strangers_share_a_budget_of_bytes_that_a_pass_lifts() {
-    let lobby = Lobby::default();
+    let lobby = Lobby::for_strangers(MAX_STRANGERS);
     let [modest, greedy, known] =
         [visit(&lobby, 1).await.0, visit(&lobby, 1).await.0, visit(&lobby, 1).await.0];
     let charge = |visitor: &Visitor, bytes| lobby.guests().charge(visitor.ticket.number, bytes);
@@ -42,7 +44,7 @@ async fn strangers_share_a_budget_of_bytes_that_a_pass_lifts() {
 
 #[tokio::test]
 async fn a_connection_without_a_call_is_closed_in_time() {
-    let lobby = Lobby::default();
+    let lobby = Lobby::for_strangers(MAX_STRANGERS);
     let (visitor, mut caller) = visit(&lobby, 1).await;
     let pass = visitor.ticket.admit();
     lobby.guests().expel_idlers(Instant::now() + PATIENCE);
