@@ -70,6 +70,14 @@ fn export_and_resource_limits_follow_the_submitter() {
 }
 
 #[test]
+fn a_job_keeps_the_agents_locked_memory_unless_the_submitters_is_asked_for() {
+    let cluster = Cluster::start();
+    let job = "--wrap 'ulimit -l'";
+    cluster.run(&format!("ulimit -Sl 0; sbatch -QW {job}; sbatch -QW --propagate=MEMLOCK {job}"));
+    cluster.check("cat slurm-1.out slurm-2.out", &cluster.sh("ulimit -l; echo 0"));
+}
+
+#[test]
 fn the_warning_signal_reaches_the_script() {
     let cluster = Cluster::start();
     cluster.run("sbatch -QW -t 1 --signal=B:USR1@57 --wrap 'trap \"echo warned; exit\" USR1; while :; do sleep 0.05; done'");

@@ -114,7 +114,7 @@ impl Listing {
         self.add("MpiDefault", agent.default_mpi);
         match &agent.propagate_limits {
             none if none.is_empty() => self.add("PropagateResourceLimits", "NONE"),
-            all if *all == Settings::default().agent.propagate_limits => {
+            all if *all == crate::settings::RESOURCE_LIMITS => {
                 self.add("PropagateResourceLimits", "ALL");
             }
             some => self.add_list("PropagateResourceLimits", some),

@@ -175,7 +175,7 @@ fn finish(cluster: Cluster) -> Settings {
         *timeout = timeout.or(cluster.hook_timeout);
     }
     if let Some(withheld) = cluster.withheld_limits {
-        settings.agent.propagate_limits = Settings::default().agent.propagate_limits;
+        settings.agent.propagate_limits = crate::settings::RESOURCE_LIMITS.map(String::from).into();
         settings.agent.propagate_limits.retain(|limit| !withheld.contains(limit));
     }
     if let Some(address) = cluster.controller_address {

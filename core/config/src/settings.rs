@@ -223,10 +223,13 @@ impl NodeConfig {
     }
 }
 
+pub(crate) const RESOURCE_LIMITS: [&str; 10] =
+    ["AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"];
+
 impl Default for Settings {
     fn default() -> Self {
-        let limits =
-            ["AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "RSS", "STACK"];
+        // A login's few megabytes of locked memory would break RDMA, so jobs keep the agent's.
+        let limits = RESOURCE_LIMITS.into_iter().filter(|limit| *limit != "MEMLOCK");
         Self {
             source: None,
             cluster_name: "skerry".into(),
@@ -243,7 +246,7 @@ impl Default for Settings {
                 files: DaemonFiles::default(),
                 kill_wait: Duration::from_secs(30),
                 default_mpi: "none",
-                propagate_limits: limits.map(String::from).into(),
+                propagate_limits: limits.map(String::from).collect(),
                 config_overrides: false,
                 bind_cores: true,
                 health: Default::default(),

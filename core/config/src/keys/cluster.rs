@@ -242,7 +242,7 @@ fn period(text: &str) -> Result<Option<Duration>, ParseError> {
 }
 
 fn limit_names(text: &str) -> Result<Vec<String>, ParseError> {
-    let all = Settings::default().agent.propagate_limits;
+    let all = crate::settings::RESOURCE_LIMITS.map(String::from);
     let mut chosen = BTreeSet::new();
     for item in items(text).map(str::to_ascii_uppercase) {
         match item.trim_start_matches("RLIMIT_") {

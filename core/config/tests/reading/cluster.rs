@@ -50,6 +50,7 @@ fn honoured_keys_show_in_the_listing_as_slurm_spells_them() {
         ("GresTypes=nic,gpu,mps", "GresTypes = gpu,nic"),
         ("Licenses=solver:2,cad", "Licenses = solver:2,cad"),
         ("PropagateResourceLimits=stack,CORE", "PropagateResourceLimits = CORE,STACK"),
+        ("PropagateResourceLimits=all", "PropagateResourceLimits = ALL"),
         (
             "PropagateResourceLimitsExcept=ALL PropagateResourceLimits=CORE",
             "PropagateResourceLimits = NONE",
