@@ -21,7 +21,7 @@ use crate::rpc::Services;
 use crate::store::{StateFolder, Store, TieredStore};
 use crate::view::Site;
 use crate::waiters::Waiters;
-use crate::writer::{Command, Writer, WriterHandle};
+use crate::writer::{Command, Pulse, Writer, WriterHandle};
 use crate::{now, off_thread};
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
@@ -35,6 +35,7 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 pub struct Controller {
     writer: WriterHandle,
     writer_thread: JoinHandle<()>,
+    pulse: Arc<Pulse>,
     patrol: AbortHandle,
     servers: JoinSet<Result<(), tonic::transport::Error>>,
     /// Dropping it tells the servers to stop.
@@ -64,12 +65,14 @@ impl Controller {
         let tls = authority.server_tls()?.timeout(HANDSHAKE_PATIENCE);
         let (waiters, attendance) = (Arc::new(Waiters::new()), Arc::new(Attendance::default()));
         let statistics = Arc::<crate::statistics::Statistics>::default();
+        let pulse = Arc::<Pulse>::default();
         let (writer, views, writer_thread) = Writer::start(
             store.clone(),
             Site::new(settings),
             waiters.clone(),
             attendance.clone(),
             statistics.clone(),
+            pulse.clone(),
         )?;
         let services = Services {
             writer: writer.clone(),
@@ -102,7 +105,11 @@ impl Controller {
         servers.spawn(server().serve_with_incoming_shutdown(gate.clone(), local, stopped()));
         servers.spawn(tls_server.serve_with_incoming_shutdown(gate, remote, stopped()));
         tracing::info!("the controller is serving, with TLS on port {}", address.port());
-        Ok(Self { writer, writer_thread, patrol, servers, serving, socket_file })
+        Ok(Self { writer, writer_thread, pulse, patrol, servers, serving, socket_file })
+    }
+
+    pub fn pulse(&self) -> Arc<Pulse> {
+        self.pulse.clone()
     }
 
     /// Then saves and answers what it has taken in. Running jobs go on.

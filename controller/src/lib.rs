@@ -28,6 +28,8 @@ pub use daemon::Controller;
 pub use records::copy_finished_job;
 use skerry_config::{ConfigError, Notice, Settings};
 use skerry_model::Timestamp;
+pub use store::StateFolder;
+pub use writer::Pulse;
 
 /// Names in the log each key that is not honoured.
 pub fn log_unsupported(notices: &[Notice]) {

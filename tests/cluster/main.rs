@@ -16,6 +16,7 @@ mod hooks;
 mod input;
 mod limits;
 mod listings;
+mod manuals;
 mod mpi;
 #[path = "../nvml/mod.rs"]
 mod nvml;
@@ -29,6 +30,7 @@ mod sbatch;
 mod sbcast;
 mod scancel;
 mod scontrol;
+mod service;
 mod sim;
 mod sreport;
 mod srun;

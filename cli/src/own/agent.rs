@@ -10,6 +10,7 @@ use skerry_proto::dial::RunDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::daemon::{PidFile, init_logging};
+use super::service_manager::ServiceManager;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -22,6 +23,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
+    // SAFETY: nothing has started a thread yet.
+    let manager = unsafe { ServiceManager::take_from_environment() };
     let file = skerry_config::locate(options.config.as_deref());
     // The controller reports what is unsupported, once for the cluster.
     let mut settings = skerry_config::load(file.as_deref())?.settings;
@@ -36,19 +39,25 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     init_logging(&files);
 
     let mut pid_file = None;
-    while let Some(changed) = serve(settings, &name, || {
+    while let Some(changed) = serve(settings, &name, &manager, || {
         pid_file.get_or_insert_with(|| PidFile::write(&files));
     })? {
         tracing::info!("starting afresh with the changed configuration; running jobs go on");
         settings = changed;
     }
+    manager.stopping();
     tracing::info!("stopping; running jobs go on");
     Ok(ExitCode::SUCCESS)
 }
 
 /// Runs one agent until it is told to stop, or gives the settings for the next. Its runtime goes
 /// with it, and so does everything that it holds open.
-fn serve(settings: Settings, name: &NodeName, opened: impl FnOnce()) -> Result<Option<Settings>> {
+fn serve(
+    settings: Settings,
+    name: &NodeName,
+    manager: &ServiceManager,
+    opened: impl FnOnce(),
+) -> Result<Option<Settings>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let mut terminated = signal(SignalKind::terminate())?;
@@ -57,10 +66,13 @@ fn serve(settings: Settings, name: &NodeName, opened: impl FnOnce()) -> Result<O
         let _hangups = signal(SignalKind::hangup())?;
         let agent = Agent::open(settings, name.clone(), RunDir::for_daemon())?;
         opened();
+        manager.ready();
         tokio::select! {
             changed = agent.run() => changed.map(Some),
             _ = terminated.recv() => Ok(None),
             _ = interrupted.recv() => Ok(None),
+            // One thread does all of the agent's work, so this is polled only while that turns over.
+            never = manager.feed_watchdog(|| true) => match never {},
         }
     });
     // A name lookup that hangs must not hold up the exit.

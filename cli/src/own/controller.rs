@@ -6,11 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use skerry_config::Settings;
-use skerry_controller::Controller;
+use skerry_controller::{Controller, StateFolder};
 use skerry_proto::dial::RunDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::daemon::{PidFile, init_logging};
+use super::sandbox;
+use super::service_manager::ServiceManager;
 
 /// These only move bytes and read views, so more would cost memory and gain nothing.
 const MAX_SERVING_THREADS: usize = 8;
@@ -25,9 +27,12 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
+    // SAFETY: nothing has started a thread yet.
+    let manager = unsafe { ServiceManager::take_from_environment() };
     let loaded = skerry_config::load(skerry_config::locate(options.config.as_deref()).as_deref())?;
     init_logging(&loaded.settings.controller.files);
     skerry_controller::log_unsupported(&loaded.notices);
+    sandbox::warn_of_blocked_mail();
     // Every agent and every waiting command holds a connection.
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
@@ -39,23 +44,32 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         .enable_all()
         .build()
         .context("cannot start threads")?;
-    let served = runtime.block_on(serve(loaded.settings));
+    let served = runtime.block_on(serve(loaded.settings, &manager));
     // A look-up that hangs on a directory server must not hold up the exit.
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve(settings: Settings) -> Result<()> {
+async fn serve(settings: Settings, manager: &ServiceManager) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    // logrotate and a closed terminal send this, and mean no harm by it.
+    let _hangups = signal(SignalKind::hangup())?;
     let files = settings.controller.files.clone();
-    let controller = Controller::start(settings, &RunDir::for_daemon()).await?;
+    let state = StateFolder::locate(files.state_dir.as_deref())?;
+    sandbox::refuse_private_tmp(&state)?;
+    let started = Controller::start(settings, &RunDir::for_daemon()).await;
+    let controller = started.map_err(|error| sandbox::explain_state(error, &state))?;
     let _pid_file = PidFile::write(&files);
+    manager.ready();
+    let pulse = controller.pulse();
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            never = manager.feed_watchdog(|| pulse.has_turned_over()) => match never {},
         }
+        manager.stopping();
     };
     controller.serve_until(stop).await
 }

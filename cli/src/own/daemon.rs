@@ -28,7 +28,7 @@ pub fn init_logging(files: &DaemonFiles) {
     let open = |path| File::options().create(true).append(true).mode(0o600).open(path);
     let (file, failure) = match files.log_file.as_ref().map(|path| (path, open(path))) {
         Some((_, Ok(file))) => (Some(file), None),
-        Some((path, Err(error))) => (None, Some(format!("{}: {error}", path.display()))),
+        Some((path, Err(error))) => (None, Some(failure_to_write(path, &error))),
         None => (None, None),
     };
     let to_stderr =
@@ -39,6 +39,17 @@ pub fn init_logging(files: &DaemonFiles) {
     tracing_subscriber::registry().with(wanted).with(to_stderr).with(to_file).try_init().ok();
     if let Some(failure) = failure {
         tracing::warn!("logging to standard error only: cannot open {failure}");
+    }
+}
+
+fn failure_to_write(file: &Path, error: &std::io::Error) -> String {
+    // A file that lies in a shared folder, such as /var/log, is no reason to give that away.
+    let folder = file.parent().filter(|folder| folder.components().count() > 3);
+    match folder.and_then(|folder| super::sandbox::advice(error, folder)) {
+        Some(advice) => format!("{}: {error}; {advice}", file.display()),
+        None => {
+            format!("{}: {error}; name a file in a folder such as /var/log/skerry", file.display())
+        }
     }
 }
 

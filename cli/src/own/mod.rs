@@ -7,6 +7,9 @@ mod daemon;
 mod doctor;
 mod health;
 mod link;
+mod manuals;
+mod sandbox;
+mod service_manager;
 mod sim;
 mod topo;
 mod up;
@@ -45,6 +48,10 @@ enum Command {
     Why(why::Options),
     /// Make links named sbatch, squeue and so on to this binary
     Link(link::Options),
+    /// Write every command's manual page
+    Man(manuals::PageOptions),
+    /// Write every command's completions for a shell
+    Completions(manuals::CompletionOptions),
     /// Look for what slows the cluster silently
     Doctor(doctor::Options),
     /// Replay a trace of jobs through the scheduler, under one configuration or two
@@ -68,6 +75,8 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some(Command::Health(options)) => health::run(options),
         Some(Command::Why(options)) => why::run(&options),
         Some(Command::Link(options)) => link::run(&options),
+        Some(Command::Man(options)) => manuals::write_pages(&options),
+        Some(Command::Completions(options)) => manuals::write_completions(&options),
         Some(Command::Up(options)) => up::run(&options),
         Some(Command::Doctor(options)) => doctor::run(&options),
         Some(Command::Sim(options)) => sim::run(&options),

@@ -9,6 +9,7 @@ mod getopt;
 mod job_options;
 mod json;
 mod keyword;
+mod manual;
 mod prompt;
 mod sacct;
 mod sacctmgr;
@@ -44,25 +45,38 @@ pub struct Command {
     pub name: &'static str,
     summary: &'static str,
     main: fn(&[OsString], &mut dyn Write) -> Outcome,
+    manual: fn() -> manual::Manual,
+}
+
+/// The command in the module of that name.
+macro_rules! command {
+    ($name:ident, $summary:literal) => {
+        Command {
+            name: stringify!($name),
+            summary: $summary,
+            main: $name::main,
+            manual: $name::manual,
+        }
+    };
 }
 
 pub const COMMANDS: &[Command] = &[
-    Command { name: "sbatch", summary: "Submit a batch script", main: sbatch::main },
-    Command { name: "salloc", summary: "Hold a job while a command runs", main: salloc::main },
-    Command { name: "sbcast", summary: "Copy a file to a job's nodes", main: sbcast::main },
-    Command { name: "sacct", summary: "List past and present jobs", main: sacct::main },
-    Command { name: "sstat", summary: "Tell what running steps have used", main: sstat::main },
-    Command { name: "sreport", summary: "Add up who used how much", main: sreport::main },
-    Command { name: "srun", summary: "Run parallel tasks", main: srun::main },
-    Command { name: "sattach", summary: "Join a running step's output", main: sattach::main },
-    Command { name: "squeue", summary: "List jobs", main: squeue::main },
-    Command { name: "sprio", summary: "Tell what priorities are made of", main: sprio::main },
-    Command { name: "sshare", summary: "List shares and usage", main: sshare::main },
-    Command { name: "sdiag", summary: "Tell how busy the controller is", main: sdiag::main },
-    Command { name: "sinfo", summary: "List partitions and nodes", main: sinfo::main },
-    Command { name: "scancel", summary: "Cancel or signal jobs", main: scancel::main },
-    Command { name: "sacctmgr", summary: "Manage accounts, users and QOS", main: sacctmgr::main },
-    Command { name: "scontrol", summary: "Show and change jobs and nodes", main: scontrol::main },
+    command!(sbatch, "Submit a batch script"),
+    command!(salloc, "Hold a job while a command runs"),
+    command!(sbcast, "Copy a file to a job's nodes"),
+    command!(sacct, "List past and present jobs"),
+    command!(sstat, "Tell what running steps have used"),
+    command!(sreport, "Add up who used how much"),
+    command!(srun, "Run parallel tasks"),
+    command!(sattach, "Join a running step's output"),
+    command!(squeue, "List jobs"),
+    command!(sprio, "Tell what priorities are made of"),
+    command!(sshare, "List shares and usage"),
+    command!(sdiag, "Tell how busy the controller is"),
+    command!(sinfo, "List partitions and nodes"),
+    command!(scancel, "Cancel or signal jobs"),
+    command!(sacctmgr, "Manage accounts, users and QOS"),
+    command!(scontrol, "Show and change jobs and nodes"),
 ];
 
 pub fn find(name: &OsStr) -> Option<&'static Command> {

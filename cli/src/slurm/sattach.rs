@@ -12,6 +12,7 @@ use tokio::task::LocalSet;
 
 use super::failure::{Failure, Line, Outcome};
 use super::getopt::{self, Operands, Opt, Takes, named};
+use super::manual::Manual;
 use super::step_io::{Lines, News, Nodes, Outlets, Reach, Tally, Writer};
 use super::step_io::{feed, label, own_stream, shell_status};
 use crate::client::{CallError, Client, Link};
@@ -32,7 +33,7 @@ const OPTIONS: &[Opt<()>] = &[
     named(&["quiet"], Some(b'Q'), Takes::Nothing, "Do not mention nodes on which nothing runs"),
     named(&["verbose"], Some(b'v'), Takes::Nothing, "Mention each task's end, also a good one"),
     named(&["help"], Some(b'h'), Takes::Nothing, "Show this help"),
-    named(&["usage"], Some(b'u'), Takes::Nothing, "Show one line of it"),
+    named(&["usage"], Some(b'u'), Takes::Nothing, "Show the usage in one line"),
     named(&["version"], Some(b'V'), Takes::Nothing, "Show the version"),
 ];
 
@@ -44,6 +45,10 @@ struct Wishes {
     input: Option<u32>,
     output: Option<u32>,
     errors: Option<u32>,
+}
+
+pub fn manual() -> Manual {
+    Manual::new(format!("{SYNOPSIS}\n{SUMMARY}"), OPTIONS)
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

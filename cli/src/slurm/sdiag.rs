@@ -13,6 +13,7 @@ use super::display::{escaped, time, user_name};
 use super::failure::{Failure, Line, Outcome};
 use super::getopt::{self, Opt, Takes, named};
 use super::json::{self, moment, number, object};
+use super::manual::Manual;
 use crate::client::Client;
 
 const NAME: &str = "sdiag";
@@ -27,10 +28,10 @@ const OPTIONS: &[Opt<()>] = {
     use Takes::{Nothing, OptionalValue, Value};
     &[
         named(&["all"], Some(b'a'), Nothing, "Print the statistics (the default)"),
-        named(&["reset"], Some(b'r'), Nothing, "Set them to zero (for operators)"),
+        named(&["reset"], Some(b'r'), Nothing, "Set the statistics to zero (for operators)"),
         named(&["sort-by-id"], Some(b'i'), Nothing, "Order calls by name and uid, not by count"),
-        named(&["sort-by-time"], Some(b't'), Nothing, "Order them by total time"),
-        named(&["sort-by-time2"], Some(b'T'), Nothing, "Order them by mean time"),
+        named(&["sort-by-time"], Some(b't'), Nothing, "Order calls by total time"),
+        named(&["sort-by-time2"], Some(b'T'), Nothing, "Order calls by mean time"),
         named(&["json"], None, OptionalValue("v0.0.42"), "As JSON"),
         named(&["yaml"], None, OptionalValue(""), ""),
         named(&["cluster", "clusters"], Some(b'M'), Value("NAME"), "This cluster's name, or `all`"),
@@ -45,6 +46,10 @@ struct Report {
     figures: Statistics,
     calls: Vec<(String, Timing)>,
     callers: Vec<(u32, Timing)>,
+}
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, OPTIONS)
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

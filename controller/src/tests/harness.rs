@@ -85,7 +85,7 @@ impl Store for FlakyStore {
 }
 
 pub struct Cluster {
-    controller: Controller,
+    pub controller: Controller,
     pub store: Arc<FlakyStore>,
     pub socket: Channel,
     settings: Settings,

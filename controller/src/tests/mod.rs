@@ -10,3 +10,4 @@ mod jobs;
 mod privacy;
 mod sessions;
 mod steps;
+mod watchdog;

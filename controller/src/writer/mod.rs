@@ -1,6 +1,7 @@
 //! The one thread that changes anything. Nothing leaves it before it is stored.
 
 mod command;
+mod pulse;
 mod recovery;
 mod requests;
 mod round;
@@ -19,6 +20,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
 pub use command::{Arrival, Command, Report, Request, WriterHandle, stopping};
+pub use pulse::Pulse;
 use recovery::Stall;
 use round::{Engine, LEAST_ROOM, Outcome, Replies, Round, cannot_save, disk_full};
 use sessions::Sessions;
@@ -61,6 +63,7 @@ pub struct Writer {
     mailer: Mailer,
     hooks: Arc<JobHooks>,
     statistics: Arc<Statistics>,
+    pulse: Arc<Pulse>,
 }
 
 /// Loads the records, and saves the new epoch together with whatever the scheduler makes of them.
@@ -93,6 +96,7 @@ impl Writer {
         waiters: Arc<Waiters>,
         attendance: Arc<Attendance>,
         statistics: Arc<Statistics>,
+        pulse: Arc<Pulse>,
     ) -> StoreResult<(WriterHandle, Views, JoinHandle<()>)> {
         let (engine, answers, outcome) = take_charge(&store, Arc::new(site))?;
         let (commands, queue) = mpsc::channel(QUEUE_LENGTH);
@@ -111,6 +115,7 @@ impl Writer {
             mailer,
             hooks,
             statistics,
+            pulse,
         };
         writer.publish(outcome, &mut Replies::default());
         let thread =
@@ -142,6 +147,10 @@ impl Writer {
     }
 
     fn next(&mut self, patience: Option<Duration>) -> Next {
+        self.pulse.clone().waiting(|| self.receive(patience))
+    }
+
+    fn receive(&mut self, patience: Option<Duration>) -> Next {
         let queue = &mut self.queue;
         let received = match patience {
             None => Ok(queue.blocking_recv()),

@@ -56,7 +56,7 @@ impl Writer {
         tracing::error!("taking no changes: {}", stall.refusal.cause);
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
-            match self.resume(&mut stall) {
+            match self.pulse.clone().loading(|| self.resume(&mut stall)) {
                 Ok(engine) => {
                     tracing::warn!("the state is reloaded: taking changes again");
                     return Some(engine);

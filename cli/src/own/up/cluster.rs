@@ -87,6 +87,9 @@ impl LocalCluster {
         let output = File::create(&log)?;
         let mut command = self.command(std::env::current_exe()?.as_os_str())?;
         command.args(arguments).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        for variable in crate::own::service_manager::VARIABLES {
+            command.env_remove(variable);
+        }
         // Out of reach of the terminal's Ctrl-C, but not left behind if this process is killed.
         command.process_group(0);
         // SAFETY: the closure makes one system call, which is safe between fork and exec.

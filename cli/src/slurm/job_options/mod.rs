@@ -22,6 +22,7 @@ use std::io::{self, Write};
 
 use super::failure::{Failure, Outcome};
 use super::getopt::{self, Operands, Parsed, Takes};
+use super::manual::{Entry, Group, Manual};
 
 pub use components::check_component_count;
 pub use draft::{Conduct, Draft, Source};
@@ -103,6 +104,28 @@ impl Options {
         self.write_names(out, |support| matches!(support, Support::Needless))?;
         writeln!(out, "\nNot supported:")?;
         self.write_names(out, |support| matches!(support, Support::Unsupported))
+    }
+
+    pub fn manual(&self, introduction: String) -> Manual {
+        let entry = |row: &Row| {
+            let variables = row.meaning.variables.iter();
+            Entry::of(row, variables.filter_map(|known| known.name(self.submitter)).collect())
+        };
+        let titled = table::SECTIONS.iter().filter(|section| !section.title.is_empty());
+        let honoured = titled.map(|section| Group {
+            title: section.title,
+            entries: section.rows_of(self.submitter).map(|row| entry(&row)).collect(),
+            is_offered: true,
+        });
+        let absent = |title, is_listed: fn(Support) -> bool| {
+            let rows = self.rows.iter().filter(|row| is_listed(row.meaning.support));
+            Group { title, entries: rows.map(entry).collect(), is_offered: false }
+        };
+        let absent = [
+            absent("Accepted, and needless here", |support| matches!(support, Support::Needless)),
+            absent("Not supported", |support| matches!(support, Support::Unsupported)),
+        ];
+        Manual::grouped(introduction, honoured.chain(absent).collect())
     }
 
     /// Lists every option that can be used.

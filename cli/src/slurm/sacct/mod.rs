@@ -21,6 +21,7 @@ use skerry_model::{Job, JobId, Timestamp};
 use super::display::time;
 use super::failure::{Failure, Line, Outcome};
 use super::fields::write_names;
+use super::manual::Manual;
 use super::{clusters, getopt};
 use crate::client::{CallError, Client};
 use cells::Report;
@@ -37,6 +38,10 @@ Lists jobs and their steps, live or finished. The default is your own jobs since
 With -j the window is all time, and with -s alone it is the present moment.
 TIME is such as 14:00, 2026-03-01, 2026-03-01T14:00 or now-2days.
 ";
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, options::OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let options = Options::read(arguments)?;

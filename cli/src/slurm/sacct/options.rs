@@ -49,7 +49,7 @@ pub const OPTIONS: &[Opt<()>] = {
         named(&["noheader"], Some(b'n'), Nothing, "Print no heading"),
         named(&["parsable"], Some(b'p'), Nothing, "End each field with |"),
         named(&["parsable2"], Some(b'P'), Nothing, "Put | between fields"),
-        named(&["delimiter"], None, Value("TEXT"), "In place of |"),
+        named(&["delimiter"], None, Value("TEXT"), "Put this between fields, in place of |"),
         named(&["units"], None, Value("K|M|G|T|P"), "Give sizes in this unit"),
         named(&["noconvert"], None, Nothing, "Give sizes in the unit in which they are counted"),
         named(&["expand-patterns"], None, Nothing, "Fill in the % patterns of StdIn, StdOut and StdErr"),

@@ -23,6 +23,7 @@ use std::io::{self, Write};
 
 use super::failure::{Failure, Outcome};
 use super::getopt::{self, Operands, Opt, Takes, named};
+use super::manual::Manual;
 use super::prompt::Prompt;
 use session::{Session, Switches};
 
@@ -52,13 +53,25 @@ fn complaint(text: impl std::fmt::Display) -> Failure {
     Failure::bare(format!(" {text}"))
 }
 
+const USAGE: &str = "\
+Usage: sacctmgr [OPTION...] [COMMAND]
+
+Shows and changes accounts, users, their associations and QOS. Without a
+command, it reads commands from standard input.";
+
 fn write_help(out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "Usage: sacctmgr [OPTION...] [COMMAND]\n")?;
-    writeln!(out, "Shows and changes accounts, users, their associations and QOS. Without a")?;
-    writeln!(out, "command, it reads commands from standard input.\n\nOptions:")?;
+    writeln!(out, "{USAGE}\n\nOptions:")?;
     getopt::write_help(out, OPTIONS)?;
+    write_notes(out)
+}
+
+fn write_notes(out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n{}", verbs::HELP)?;
     limits::write_help(out)
+}
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, OPTIONS).with_notes(write_notes).with_verbs(verbs::keywords())
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

@@ -111,6 +111,11 @@ const VERBS: &[(&str, Verb)] = &[
     ("shutdown", Verb::Absent),
 ];
 
+/// Those of the commands that Skerry has.
+pub fn keywords() -> impl Iterator<Item = &'static str> {
+    VERBS.iter().filter(|(_, verb)| !matches!(verb, Verb::Absent)).map(|(keyword, _)| *keyword)
+}
+
 pub enum Flow {
     Continue,
     Quit,

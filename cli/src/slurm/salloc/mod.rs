@@ -14,6 +14,7 @@ use skerry_model::{ExitStatus, Job, JobState};
 use super::allocation::{Allocation, Manner};
 use super::failure::{Failure, Line, Outcome};
 use super::job_options::{Options, Submitter, Variables};
+use super::manual::Manual;
 use super::signals::{self, Signals};
 use super::submitter::with_error_status;
 use crate::client::{Client, Link};
@@ -29,6 +30,10 @@ Options also come from SALLOC_* variables, which the command line overrides.";
 
 /// After a wait this long the user may be looking elsewhere, so the bell rings.
 const LONG_WAIT: Duration = Duration::from_secs(10);
+
+pub fn manual() -> Manual {
+    Options::of(Submitter::Salloc).manual(format!("{SYNOPSIS}\n{SUMMARY}"))
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let options = Options::of(Submitter::Salloc);

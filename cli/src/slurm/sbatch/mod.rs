@@ -16,6 +16,7 @@ use skerry_model::{Process, Text};
 
 use super::failure::{Failure, Outcome};
 use super::job_options::{Conduct, Draft, Options, Source, Submitter, Variables, Words};
+use super::manual::Manual;
 use super::submitter::{self, with_error_status};
 use script::Script;
 
@@ -25,6 +26,10 @@ const SUMMARY: &str = "Submits SCRIPT, or the script on standard input, and prin
 Options also come from the script's leading #SBATCH lines and from SBATCH_* variables.
 The command line overrides the variables, which override the script.
 A colon, or #SBATCH hetjob, begins the next component of a heterogeneous job.";
+
+pub fn manual() -> Manual {
+    Options::of(Submitter::Sbatch).manual(format!("{SYNOPSIS}\n{SUMMARY}"))
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let options = Options::of(Submitter::Sbatch);

@@ -12,6 +12,7 @@ use skerry_proto::v1::Access;
 
 use super::failure::{Failure, Line, Outcome};
 use super::getopt;
+use super::manual::Manual;
 use crate::client::{CallError, Client, Link};
 use options::{Asked, Request};
 pub use transfer::{Transfer, send};
@@ -24,6 +25,10 @@ Copies SOURCE to DESTINATION on each node of a running job. The nodes pass it on
 ";
 /// Slurm's status when nothing could be sent at all.
 const UNSENT_STATUS: u8 = 255;
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, options::OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     match options::read(arguments, |name| std::env::var_os(name))? {

@@ -12,6 +12,7 @@ use std::io::{self, BufRead, Read, Write};
 use skerry_model::{JobFilter, JobRef, JobRefusal, Refusal, RefusalCode};
 
 use super::failure::{Failure, Line, Outcome};
+use super::manual::Manual;
 use super::{clusters, getopt};
 use crate::client::{CallError, Client};
 use choice::Target;
@@ -33,6 +34,10 @@ fn call_failed(error: CallError) -> Failure {
 
 /// Likewise, for a component that cannot be cancelled alone.
 const COMPONENT_STATUS: u8 = 60;
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, options::OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let request = Request::parse(arguments, |name| std::env::var_os(name))?;

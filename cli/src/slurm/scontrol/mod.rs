@@ -13,6 +13,7 @@ use std::io::{self, Write};
 use super::failure::{Failure, Line, Outcome};
 use super::getopt::{self, Operands, Opt, Takes};
 use super::keyword;
+use super::manual::Manual;
 use super::values::parse_user;
 use super::{clusters, json};
 use crate::client::Client;
@@ -64,13 +65,25 @@ const OPTIONS: &[Opt<Meaning>] = {
     ]
 };
 
+const USAGE: &str = "\
+Usage: scontrol [OPTION...] [COMMAND]
+
+Shows and changes jobs, nodes and partitions. Without a command, it reads
+commands from standard input.";
+
 fn write_help(out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "Usage: scontrol [OPTION...] [COMMAND]\n")?;
-    writeln!(out, "Shows and changes jobs, nodes and partitions. Without a command, it reads")?;
-    writeln!(out, "commands from standard input.\n\nOptions:")?;
+    writeln!(out, "{USAGE}\n\nOptions:")?;
     getopt::write_help(out, OPTIONS)?;
+    write_notes(out)
+}
+
+fn write_notes(out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n{}\nKeys of update:", verbs::HELP)?;
     update::write_keys(out)
+}
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, OPTIONS).with_notes(write_notes).with_verbs(verbs::keywords())
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

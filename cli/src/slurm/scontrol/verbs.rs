@@ -106,6 +106,11 @@ const VERBS: &[(&str, Verb)] = {
     ]
 };
 
+/// Those of the commands that Skerry has.
+pub fn keywords() -> impl Iterator<Item = &'static str> {
+    VERBS.iter().filter(|(_, verb)| !matches!(verb, Verb::Unsupported)).map(|(keyword, _)| *keyword)
+}
+
 fn reconfigure(session: &mut Session, _: &[OsString]) -> Outcome<()> {
     session.client.reconfigure().map_err(|error| session.failed("slurm_reconfigure", &error))
 }

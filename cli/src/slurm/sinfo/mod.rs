@@ -23,8 +23,13 @@ use self::options::{Options, SYNTAX};
 use super::display::node::NodeState;
 use super::failure::{Failure, Line, Outcome};
 use super::json::Subject;
+use super::manual::Manual;
 use super::table::{Format, Layout, Sort, variable};
 use crate::client::{CallError, Client};
+
+pub fn manual() -> Manual {
+    SYNTAX.manual()
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let options = Options::read(arguments, variable)?;

@@ -11,6 +11,7 @@ use skerry_model::{JobFilter, JobRef, JobState, Text};
 use super::clusters;
 use super::failure::{Failure, Line, Outcome};
 use super::getopt::{self, Opt, Takes, named};
+use super::manual::Manual;
 use super::table::{Format, Sort, comma_list, variable};
 use super::values::parse_user;
 use crate::client::Client;
@@ -44,6 +45,10 @@ const OPTIONS: &[Opt<()>] = {
         named(&["verbose"], Some(b'v'), Nothing, "Needless: failures always come with their causes"),
     ]
 };
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let Some(given) = getopt::parse_or_answer(NAME, USAGE, OPTIONS, arguments, out)? else {

@@ -23,8 +23,13 @@ use self::steps::{STEP_COLUMNS, StepRow};
 use super::display::time;
 use super::failure::{Failure, Line, Outcome};
 use super::json::{self, Subject, object};
+use super::manual::Manual;
 use super::table::{Column, Layout, Sort, variable};
 use crate::client::{CallError, Client};
+
+pub fn manual() -> Manual {
+    SYNTAX.manual()
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let options = Options::read(arguments, variable)?;

@@ -19,6 +19,7 @@ use skerry_model::{Accounts, ClusterView, HistoryQuery, JobView, Timestamp};
 
 use super::display::time;
 use super::failure::{Failure, Line, Outcome};
+use super::manual::Manual;
 use super::{clusters, getopt};
 use crate::client::{CallError, Client};
 use options::{Asked, Request};
@@ -55,6 +56,10 @@ struct Facts {
 
 /// Shows each run of the period to a visitor.
 type Runs<'a> = &'a mut dyn FnMut(&mut dyn FnMut(&JobView)) -> Outcome<()>;
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, options::OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     match options::read(arguments, &time::local_now())? {

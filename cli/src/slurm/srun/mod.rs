@@ -25,6 +25,7 @@ use super::allocation::{self, Allocation, Manner};
 use super::display::time::timestamp;
 use super::failure::{Failure, Line, Outcome};
 use super::job_options::{Draft, MPI_TYPES, Options, Source, Submitter, Variables, Words};
+use super::manual::Manual;
 use super::signals::{ENDING, Signals};
 use super::step_io::shell_status;
 use super::submitter::with_error_status;
@@ -40,6 +41,10 @@ Options also come from SLURM_* variables, through which a job passes its shape t
 Parts separated by `:` run together, in the components of a heterogeneous job.";
 /// The signals that matter only once there are tasks to pass them to.
 const PASSED_ON: &[Signal] = &[SIGALRM, SIGWINCH];
+
+pub fn manual() -> Manual {
+    Options::of(Submitter::Srun).manual(format!("{SYNOPSIS}\n{SUMMARY}"))
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let options = Options::of(Submitter::Srun);

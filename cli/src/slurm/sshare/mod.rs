@@ -15,6 +15,7 @@ use super::failure::{Failure, Line, Outcome};
 use super::fields::{Column, Style, Table, write_names};
 use super::getopt::{self, Opt, Takes, named};
 use super::json::{self, object};
+use super::manual::Manual;
 use super::{clusters, table::comma_list};
 use crate::client::Client;
 use fields::{FIELDS, Row};
@@ -50,6 +51,10 @@ const OPTIONS: &[Opt<()>] = {
         named(&["verbose"], Some(b'v'), Nothing, "Needless: failures always come with their causes"),
     ]
 };
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     let Some(given) = getopt::parse_or_answer(NAME, USAGE, OPTIONS, arguments, out)? else {

@@ -19,6 +19,7 @@ use super::display::step::LiveStep;
 use super::failure::{Failure, Line, Outcome};
 use super::fields::write_names;
 use super::getopt;
+use super::manual::Manual;
 use crate::client::{CallError, Client, Link, call_node};
 use fields::FIELDS;
 use options::{Asked, Request, Wanted};
@@ -34,6 +35,10 @@ Tells what running steps have used so far. STEP is a number or `batch`; the defa
 const NODES_AT_ONCE: usize = 128;
 /// For each node.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn manual() -> Manual {
+    Manual::new(USAGE, options::OPTIONS)
+}
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     match options::read(arguments)? {

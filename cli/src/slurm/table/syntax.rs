@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use super::{Column, Common, Shared};
 use crate::slurm::failure::Outcome;
 use crate::slurm::getopt::{self, Operands, Opt, usage_failure};
+use crate::slurm::manual::Manual;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Help {
@@ -44,7 +45,7 @@ macro_rules! options {
         options! { @rows
             $($($long)|+, $letter, $takes => M::Own($meaning), $help;)+
             "all", b'a', Nothing => M::Shared(S::All), "Include hidden partitions";
-            "hide", _, Nothing => M::Shared(S::Hide), "Leave them out (the default)";
+            "hide", _, Nothing => M::Shared(S::Hide), "Leave out hidden partitions (the default)";
             "clusters" | "cluster", b'M', Value("NAME") => M::Shared(S::Clusters),
                 "This cluster's name, or `all`";
             "format", b'o', Value("CODES") => M::Shared(S::Codes),
@@ -64,7 +65,7 @@ macro_rules! options {
             "helpformat", _, Nothing => M::Help(H::Codes), "List the codes of --format and --sort";
             "helpFormat", _, Nothing => M::Help(H::Names), "List the names of --Format";
             "helpstate", _, Nothing => M::Help(H::States), "List the states of --states";
-            "help", _, Nothing => M::Help(H::Options), "Print this";
+            "help", _, Nothing => M::Help(H::Options), "Print this help";
             "usage", _, Nothing => M::Help(H::Usage), "";
             "version", b'V', Nothing => M::Help(H::Version), "Print the version";
         }
@@ -125,6 +126,12 @@ impl<M: Copy + PartialEq> Syntax<M> {
 
     pub fn usage(&self) -> String {
         format!("Usage: {} [OPTION]...", self.command)
+    }
+
+    pub fn manual(&self) -> Manual {
+        let introduction = format!("{}\n{}", self.usage(), self.about);
+        Manual::with_variables(introduction, self.options, self.variables)
+            .with_notes(|out| writeln!(out, "Examples:\n{}", self.examples))
     }
 
     pub fn write_help<R>(

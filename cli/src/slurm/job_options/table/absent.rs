@@ -25,7 +25,7 @@ pub const NEEDLESS: &[Row] = &[
 
 #[rustfmt::skip]
 pub const UNSUPPORTED: &[Row] = &[
-    value(&["autocomplete"], "WORD", "there is no shell completion"),
+    value(&["autocomplete"], "WORD", "`skerry completions` writes completions for the shell"),
     value(&["batch"], "FEATURES", "the script always runs on the job's first node").only(BATCH)
         .reads(&[Each("BATCH")]),
     value(&["bb"], "SPEC", "there are no burst buffers").reads(&[Each("BURST_BUFFER")]),

@@ -36,7 +36,7 @@ pub const IDENTITY: &[Row] = &[
         .sets(|job, value| set(&mut job.spec.comment, value.label()?)),
     value(&["mail-type"], "EVENTS", "When to send mail: BEGIN, END, FAIL, REQUEUE, TIME_LIMIT, ALL")
         .sets(syntax::add_mail_events),
-    value(&["mail-user"], "ADDRESS", "Where to send it")
+    value(&["mail-user"], "ADDRESS", "Where to send mail")
         .sets(|job, value| set(&mut job.spec.mail_user, value.label()?)),
     value(&["clusters", "cluster"], "NAMES", "Submit only if this cluster is named, or `all`").letter(b'M')
         .reads(&[Shared("SLURM_CLUSTERS"), Each("CLUSTERS")])
@@ -71,7 +71,7 @@ pub const TIMING: &[Row] = &[
     flag(&["requeue"], "Let the job run again, as after a node's failure").only(BATCH)
         .reads(&[Each("REQUEUE")])
         .sets(|job, _| set(&mut job.spec.requeue, true)),
-    flag(&["no-requeue"], "Never run it again").only(BATCH)
+    flag(&["no-requeue"], "Never run the job again").only(BATCH)
         .reads(&[Each("NO_REQUEUE")])
         .sets(|job, _| set(&mut job.spec.requeue, false)),
     optional(&["no-kill"], "off", "Go on running when a node other than the first fails").letter(b'k')
@@ -133,7 +133,7 @@ pub const CONDUCT: &[Row] = &[
         }),
     flag(&["bell"], "Ring the terminal's bell when the job starts").only(&[Salloc]).reads(&[Each("BELL")])
         .sets(|job, _| set(&mut job.conduct.bell, true)),
-    flag(&["no-bell"], "Do not ring it, even after a long wait").only(&[Salloc]).reads(&[Each("NO_BELL")])
+    flag(&["no-bell"], "Do not ring the bell, even after a long wait").only(&[Salloc]).reads(&[Each("NO_BELL")])
         .sets(|job, _| set(&mut job.conduct.bell, false)),
     flag(&["test-only"], "Tell when and where the job would start, and submit nothing").only(BATCH_AND_STEPS)
         .sets(|job, _| set(&mut job.conduct.test_only, true)),

@@ -90,7 +90,7 @@ pub const TASKS: &[Row] = &[
     value(&["core-spec"], "N", "Ignored with a notice: no cores are set aside").letter(b'S')
         .reads(&[Each("CORE_SPEC")])
         .sets(|job, value| syntax::ignore_specialized(job, value, "-S")),
-    value(&["thread-spec"], "N", "Likewise for threads")
+    value(&["thread-spec"], "N", "Ignored with a notice: no threads are set aside")
         .reads(&[Each("THREAD_SPEC")])
         .sets(|job, value| syntax::ignore_specialized(job, value, "--thread-spec")),
 ];
@@ -115,7 +115,7 @@ pub const GPUS: &[Row] = &[
     value(&["ntasks-per-gpu"], "N", "Tasks for each GPU")
         .reads(&[Of(Srun, "SLURM_NTASKS_PER_GPU")])
         .sets(|job, value| set(&mut job.resources.tasks_per_gpu, value.count_per_node()?)),
-    value(&["ntasks-per-tres"], "N", "The same")
+    value(&["ntasks-per-tres"], "N", "The same as --ntasks-per-gpu")
         .sets(|job, value| set(&mut job.gpus.tasks_per_tres, value.count_per_node()?)),
     value(&["cpus-per-gpu"], "N", "CPUs for each GPU")
         .reads(&[Each("CPUS_PER_GPU")])
@@ -145,7 +145,7 @@ pub const STEPS: &[Row] = &[
         .reads(&[Each("DISTRIBUTION")]).sets(step_defaults::distribution),
     value(&["gpu-bind"], "BINDING", "Which GPUs each task sees, as in closest or per_task:1")
         .reads(&[Each("GPU_BIND")]).sets(step_defaults::gpu_binding),
-    value(&["tres-bind"], "gres/gpu:BINDING", "The same")
+    value(&["tres-bind"], "gres/gpu:BINDING", "The same as --gpu-bind")
         .reads(&[Each("TRES_BIND")]).sets(step_defaults::resource_binding),
     value(&["mem-bind"], "BINDING", "Which NUMA nodes hold each task's memory, as in local")
         .reads(&[Each("MEM_BIND")]).sets(step_defaults::memory_binding),

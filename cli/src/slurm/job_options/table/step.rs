@@ -30,7 +30,7 @@ pub const PLACE: &[Row] = &[
     value(&["prolog"], "PROGRAM", "Run this here before the step, with the step's command line").only(STEPS)
         .reads(&[Each("PROLOG")])
         .sets(|job, value| set(&mut job.step.prolog, value.path()?)),
-    value(&["epilog"], "PROGRAM", "Likewise after it").only(STEPS)
+    value(&["epilog"], "PROGRAM", "Run this here after the step, with the step's command line").only(STEPS)
         .reads(&[Each("EPILOG")])
         .sets(|job, value| set(&mut job.step.epilog, value.path()?)),
 ];
