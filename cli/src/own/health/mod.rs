@@ -45,6 +45,7 @@ enum Command {
     },
     /// Take parts out of service until they are returned
     Withhold {
+        /// Whose parts, such as n[1-4]
         nodes: Hostlist,
         /// gpu:N, nvlink:N, nic:NAME or node
         #[arg(required = true, value_delimiter = ',')]
@@ -58,6 +59,7 @@ enum Command {
     },
     /// Put parts back in service, and forget their failures
     Return {
+        /// Whose parts, such as n[1-4]
         nodes: Hostlist,
         /// gpu:N, nvlink:N, nic:NAME or node [default: all that are out]
         #[arg(value_delimiter = ',')]
