@@ -16,8 +16,13 @@ use tonic::transport::server::UdsConnectInfo;
 use tonic::transport::{Channel, Server};
 use tower::ServiceExt;
 
-/// The way to the controller, while the link is up.
-pub type Upstream = watch::Receiver<Option<Channel>>;
+/// The way to the controller while the link is up, and otherwise the answer to every call.
+pub type Upstream = watch::Receiver<Result<Channel, Status>>;
+
+/// Commands try again for a while.
+pub fn unreachable() -> Status {
+    Status::unavailable("this node's agent cannot reach the controller")
+}
 
 /// The only service that users may reach. The agents' own is for the node alone.
 const SERVICE: &str = "/skerry.v1.Controller/";
@@ -48,7 +53,7 @@ pub async fn serve(socket: UnixListener, upstream: Upstream) -> Result<()> {
 /// which is how the controller learns of an `srun` that has died.
 async fn forward(
     mut request: Request<Body>,
-    channel: Option<Channel>,
+    channel: Result<Channel, Status>,
     calls: OpenCalls,
 ) -> Result<Response<Body>, Status> {
     let method = request.uri().path().strip_prefix(SERVICE);
@@ -62,7 +67,6 @@ async fn forward(
     let (caller, place) = (caller.map_err(|_| unnamed())?, calls.admit(Uid(peer.uid()))?);
     // This replaces every value that the caller sent itself.
     request.headers_mut().insert(CALLER_HEADER, caller);
-    let unreachable = || Status::unavailable("this node's agent cannot reach the controller");
-    let answer = channel.ok_or_else(unreachable)?.oneshot(request).await;
+    let answer = channel?.oneshot(request).await;
     Ok(place.hold_through(answer.map_err(|_| unreachable())?))
 }

@@ -2,6 +2,7 @@
 //! each attempt, lets `srun` reach them, and passes on the calls of commands that run on its machine.
 
 mod discovery;
+mod enrolment;
 mod environment;
 #[cfg(test)]
 mod fixtures;
@@ -25,7 +26,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::{Mode, umask};
+use nix::sys::stat::umask;
 use nix::unistd::{Uid, geteuid, gethostname};
 use skerry_config::{NodeConfig, Settings};
 use skerry_model::Timestamp;
@@ -35,6 +36,7 @@ use tokio::task::spawn_blocking;
 
 use crate::discovery::Hardware;
 pub use crate::discovery::{describe_host, describe_root};
+pub use crate::enrolment::{Address, ConfigCopy, Enrolment, Wish};
 use crate::health::Watch;
 use crate::jobs::Jobs;
 use crate::link::Link;
@@ -98,14 +100,21 @@ pub struct Agent {
     run_dir: RunDir,
     spool: Spool,
     socket: UnixListener,
-    listener: TcpListener,
+    /// None on a login node.
+    listener: Option<TcpListener>,
+    enrolment: Option<Enrolment>,
 }
 
 impl Agent {
     /// The paths in `settings` are taken as they are. It must be called inside a runtime.
-    pub fn open(settings: Settings, name: NodeName, run_dir: RunDir) -> Result<Self> {
-        // The spool's modes are chosen one by one. Jobs get their submitter's mask.
-        umask(Mode::from_bits_truncate(0o022));
+    pub fn open(
+        mut settings: Settings,
+        name: NodeName,
+        run_dir: RunDir,
+        enrolment: Option<Enrolment>,
+    ) -> Result<Self> {
+        umask(spool::MASK);
+        enrolment.iter().for_each(|enrolment| enrolment.name_controller(&mut settings));
         // Each running job takes descriptors.
         if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
             setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
@@ -116,47 +125,66 @@ impl Agent {
         };
         let spool = Spool::open(&folder)
             .with_context(|| format!("cannot use the spool {}", folder.display()))?;
-        let listener = node::listen(&settings, &name.node, spool.last_port())?;
+        let runs_jobs = !enrolment.as_ref().is_some_and(Enrolment::is_login);
+        let listen = || node::listen(&settings, &name.node, spool.last_port());
+        let listener = runs_jobs.then(listen).transpose()?;
         let path = run_dir.agent_socket(&name.node);
         let socket = run_dir
             .listen(&path)
             .with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(Self { settings, name, run_dir, spool, socket, listener })
+        Ok(Self { settings, name, run_dir, spool, socket, listener, enrolment })
     }
 
     /// Returns if it cannot go on, or with changed settings for an agent to take its place.
     /// Dropping it leaves the jobs running.
     pub async fn run(self) -> Result<Settings> {
-        let Self { settings, name, run_dir, mut spool, socket, listener } = self;
-        let started = now();
+        let Self { settings, name, run_dir, mut spool, socket, listener, enrolment } = self;
+        let (started, runs_jobs) = (now(), listener.is_some());
         let configured = settings.nodes.iter().find(|node| node.name == name.node).cloned();
         let node = configured.unwrap_or_else(|| NodeConfig::new(&name.node));
-        let (hardware, watchers) = spawn_blocking(move || Hardware::discover(&node)).await??;
-        tracing::info!("node {} keeps its jobs in {}", name.node, spool.path().display());
-        tracing::info!(
-            "jobs are tracked by their supervisors, without cgroups: nothing holds them to their \
-             memory or GPUs{}",
-            if geteuid().is_root() { "" } else { ", and without root only this user's can run" }
-        );
-        let config_file = settings.source.as_ref().and_then(|file| std::path::absolute(file).ok());
+        let (hardware, watchers) = if runs_jobs {
+            let found = spawn_blocking(move || Hardware::discover(&node)).await??;
+            tracing::info!("node {} keeps its jobs in {}", name.node, spool.path().display());
+            tracing::info!(
+                "jobs are tracked by their supervisors, without cgroups: nothing holds them to \
+                 their memory or GPUs{}",
+                if geteuid().is_root() {
+                    ""
+                } else {
+                    ", and without root only this user's can run"
+                }
+            );
+            found
+        } else {
+            tracing::info!("{} is a login node, and only passes on commands", name.node);
+            Default::default()
+        };
         let run_dir = RunDir(std::path::absolute(&run_dir.0)?);
-        let address = listener.local_addr()?;
-        tracing::info!("srun reaches it at {address}");
-        if let Err(error) = spool.update(|state| state.port = address.port().into()) {
+        let copy = enrolment.as_ref().and_then(|enrolment| enrolment.copy.clone());
+        let config_file = match &copy {
+            Some(copy) => Some(copy.publish(&run_dir)?),
+            None => settings.source.as_ref().and_then(|file| std::path::absolute(file).ok()),
+        };
+        let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        address.inspect(|address| tracing::info!("srun reaches it at {address}"));
+        let (user, port) = (geteuid(), address.map_or(0, |address| address.port()));
+        if let Err(error) = spool.update(|state| state.port = port.into()) {
             tracing::warn!("{error:#}");
         }
-        let (user, port) = (geteuid(), address.port());
         let local = Arc::new(Local { name, user, hardware, run_dir, config_file, started, port });
-        let (link, upstream) = Link::new(&local, &settings.controller, &spool)?;
+        let (link, upstream) = Link::new(&local, &settings.controller, &spool, enrolment)?;
         let jobs = Jobs::recover(spool, &local)?;
-        let monitor = Watch::new(&local, &settings).start(&jobs, watchers)?;
-        let steps = node::serve(listener, &local.name.node, link.membership(), jobs.directory());
-        let reload = reload::changed(&settings, &local.name.node, upstream.clone());
+        let watch = Watch::new(&local, &settings);
+        let monitor = if runs_jobs { watch.start(&jobs, watchers) } else { watch.nothing(&jobs) }?;
+        let (node, membership, directory) = (&local.name.node, link.membership(), jobs.directory());
+        let steps = async { Some(node::serve(listener?, node, membership, directory).await) };
+        let feed = reload::Feed { digests: link.configuration(), link: upstream.clone(), copy };
+        let reload = reload::changed(&settings, &local.name.node, feed);
         tokio::select! {
             changed = reload => Ok(changed),
             never = link.keep_up(jobs, monitor) => match never {},
             Err(failure) = forward::serve(socket, upstream) => Err(failure),
-            Err(failure) = steps => Err(failure),
+            Some(Err(failure)) = steps => Err(failure),
         }
     }
 }

@@ -1,9 +1,48 @@
 //! Noticing that the part of slurm.conf which an agent reads for itself has changed.
 
-use skerry_config::{HardwareSources, HealthSettings, Settings};
-use tokio::task::spawn_blocking;
+use std::time::Duration;
 
+use skerry_config::{HardwareSources, HealthSettings, Settings};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use crate::enrolment::ConfigCopy;
 use crate::forward::Upstream;
+
+const FETCH_PATIENCE: Duration = Duration::from_secs(60);
+/// After a fetch that failed, unless the controller has news sooner.
+const FETCH_PAUSE: Duration = Duration::from_secs(30);
+
+/// Where news of the configuration comes from.
+pub struct Feed {
+    pub digests: watch::Receiver<Vec<u8>>,
+    pub link: Upstream,
+    /// None if the agent has a file of its own.
+    pub copy: Option<ConfigCopy>,
+}
+
+impl Feed {
+    /// Returns when the file may have changed.
+    async fn next(&mut self) {
+        if self.digests.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+        while let Err(problem) = self.refresh_copy().await {
+            tracing::warn!("the old configuration stays in force: {problem:#}");
+            timeout(FETCH_PAUSE, self.digests.changed()).await.ok();
+        }
+    }
+
+    async fn refresh_copy(&mut self) -> anyhow::Result<()> {
+        let (digest, link) = (self.digests.borrow_and_update().clone(), self.link.borrow().clone());
+        match (self.copy.as_mut().filter(|copy| !copy.is_of(&digest)), link) {
+            (Some(copy), Ok(channel)) => timeout(FETCH_PATIENCE, copy.fetch(channel)).await?,
+            // A link that comes up again tells the digest again.
+            _ => Ok(()),
+        }
+    }
+}
 
 /// Everything else that can change comes with the controller's Welcome.
 fn own_part<'a>(
@@ -14,15 +53,11 @@ fn own_part<'a>(
     (&settings.agent.health, own.map(|node| (&node.sources, node.pretend)))
 }
 
-/// Reads the file each time the link comes up, since the controller hangs up on the agents that a
-/// reconfiguration concerns. Returns once it differs. A bad file leaves the old one in force.
-pub async fn changed(current: &Settings, node: &str, mut link: Upstream) -> Settings {
-    while let Some(file) = current.source.clone()
-        && link.changed().await.is_ok()
-    {
-        if link.borrow_and_update().is_none() {
-            continue;
-        }
+/// Reads the file each time the link comes up or the controller is reconfigured. Returns once it
+/// differs. A bad file leaves the old one in force.
+pub async fn changed(current: &Settings, node: &str, mut feed: Feed) -> Settings {
+    while let Some(file) = current.source.clone() {
+        feed.next().await;
         match spawn_blocking(move || skerry_config::load(Some(&file))).await {
             Ok(Ok(loaded)) if own_part(&loaded.settings, node) != own_part(current, node) => {
                 let mut settings = loaded.settings;

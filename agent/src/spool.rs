@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
 use prost::Message;
 use ring::digest::{SHA256, digest};
@@ -17,6 +18,8 @@ const STATE: &str = "agent-state";
 const ATTEMPTS: &str = "attempts";
 const HEALTH: &str = "health";
 const CREDENTIALS: &str = "credentials";
+/// The spool's modes are chosen one by one. Jobs get their submitter's mask.
+pub const MASK: Mode = Mode::from_bits_truncate(0o022);
 
 /// The file `agent-state`, in protobuf.
 #[derive(Clone, PartialEq, Message)]
@@ -54,13 +57,30 @@ impl Drop for Spool {
     }
 }
 
-pub fn default_folder(node: &str) -> Result<PathBuf> {
+/// Holds a folder for each of this machine's nodes.
+pub fn default_base() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
     let personal =
         || variable("XDG_STATE_HOME").or(variable("HOME").map(|it| it.join(".local/state")));
     let base = if geteuid().is_root() { Some("/var/lib".into()) } else { personal() };
-    let base = base.context("there is no home for a spool: set HOME or SlurmdSpoolDir")?;
-    Ok(base.join("skerry/agent").join(node))
+    Some(base?.join("skerry/agent"))
+}
+
+pub fn default_folder(node: &str) -> Result<PathBuf> {
+    let base =
+        default_base().context("there is no home for a spool: set HOME or SlurmdSpoolDir")?;
+    Ok(base.join(node))
+}
+
+pub fn credentials_in(folder: &Path) -> PathBuf {
+    folder.join(CREDENTIALS)
+}
+
+/// Makes a folder that users may pass through, with a private one for the credentials.
+pub fn prepare(folder: &Path) -> Result<()> {
+    umask(MASK);
+    DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+    make_own_folder(&credentials_in(folder), 0o700)
 }
 
 /// Replaces a file that only its owner may read, all at once and for good.
@@ -129,7 +149,7 @@ impl Spool {
     }
 
     pub fn credentials(&self) -> PathBuf {
-        self.path.join(CREDENTIALS)
+        credentials_in(&self.path)
     }
 
     pub fn health(&self) -> PathBuf {

@@ -65,6 +65,11 @@ impl RunDir {
         self.0.join(format!("agent-{node}.sock"))
     }
 
+    /// Where an agent that has joined a cluster shows its copy of the controller's slurm.conf.
+    pub fn configuration(&self) -> PathBuf {
+        self.0.join("conf/slurm.conf")
+    }
+
     /// The sockets that lead to the controller: its own if it runs here, or else the agents'.
     pub fn sockets(&self) -> Vec<PathBuf> {
         if self.controller_socket().exists() {

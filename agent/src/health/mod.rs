@@ -65,6 +65,12 @@ impl<'a> Watch<'a> {
         Monitor::start(Recorder::open(spool.health(), spool.incarnation(), &names, rules), sources)
     }
 
+    /// A login node has nothing to withhold.
+    pub fn nothing(&self, jobs: &Jobs) -> Result<Monitor> {
+        let (spool, rules) = (jobs.spool(), Rules::new(self.settings));
+        Monitor::start(Recorder::open(spool.health(), spool.incarnation(), &[], rules), Vec::new())
+    }
+
     fn expand(&self, path: &Path) -> PathBuf {
         expand_path(path, &self.local.name.node, &self.local.name.host)
     }

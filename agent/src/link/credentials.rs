@@ -21,7 +21,7 @@ const AUTHORITY: &str = "authority.pem";
 
 /// A node's certificate and that of the authority which signed it, in PEM.
 pub struct Certificates {
-    node: String,
+    pub node: String,
     pub authority: String,
 }
 
@@ -59,8 +59,8 @@ impl Credentials {
     /// Has the controller on this machine sign the key. Also gives the address that it listens on.
     pub async fn enrol(&mut self, socket: &Path, node: &str) -> Result<(Certificates, String)> {
         let channel = connect_unix(socket).await?;
-        let signing_request = CertificateParams::default().serialize_request(&self.key)?.pem()?;
-        let request = v1::EnrolRequest { node: node.into(), signing_request };
+        let request =
+            v1::EnrolRequest { node: node.into(), signing_request: self.signing_request()? };
         let answer = AgentsClient::new(channel).enrol(request).await.map_err(plainly)?;
         let v1::EnrolResponse { certificate, authority, address } = answer.into_inner();
         let certificates = Certificates { node: certificate, authority };
@@ -75,7 +75,11 @@ impl Credentials {
         Ok((certificates, address))
     }
 
-    fn store(&self, certificates: &Certificates) -> Result<()> {
+    pub fn signing_request(&self) -> Result<String> {
+        Ok(CertificateParams::default().serialize_request(&self.key)?.pem()?)
+    }
+
+    pub fn store(&self, certificates: &Certificates) -> Result<()> {
         write_private(&self.folder.join(CERTIFICATE), certificates.node.as_bytes())?;
         write_private(&self.folder.join(AUTHORITY), certificates.authority.as_bytes())
     }

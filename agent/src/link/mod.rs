@@ -2,12 +2,14 @@
 
 mod credentials;
 mod outbox;
+mod renewal;
 mod session;
 #[cfg(test)]
 mod tests;
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,13 +18,15 @@ use skerry_config::ControllerSettings;
 use skerry_proto::refusal_of;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tonic::Status;
 use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Status};
 
-use self::credentials::{Certificates, Credentials};
+pub use self::credentials::{Certificates, Credentials};
+use self::renewal::keep_renewed;
 use self::session::Session;
 use crate::Local;
-use crate::forward::Upstream;
+use crate::enrolment::{Address, Enrolment};
+use crate::forward::{self, Upstream};
 use crate::health::Monitor;
 use crate::jobs::Jobs;
 use crate::node::Membership;
@@ -38,37 +42,48 @@ fn pause_after(outage: Duration) -> Duration {
     (outage / 25).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
 }
 
+/// The node's certificate no longer counts, and only a token can help.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ShutOut(String);
+
 /// What the controller said, without gRPC's trappings.
-fn plainly(status: Status) -> anyhow::Error {
+pub fn plainly(status: Status) -> anyhow::Error {
     match refusal_of(&status) {
         Some(refusal) => anyhow!("{refusal}"),
+        None if status.code() == Code::Unauthenticated => ShutOut(status.message().into()).into(),
         None if status.source().is_some() => root_cause(status),
         None => anyhow!("{}", status.message()),
     }
 }
 
 /// A transport's errors come wrapped in layers that add nothing.
-fn root_cause(error: impl Into<anyhow::Error>) -> anyhow::Error {
+pub fn root_cause(error: impl Into<anyhow::Error>) -> anyhow::Error {
     anyhow!("{}", error.into().root_cause())
+}
+
+pub fn endpoint(address: &impl Display) -> Result<Endpoint> {
+    let endpoint = Endpoint::from_shared(format!("https://{address}"))?;
+    Ok(endpoint.connect_timeout(PATIENCE).tcp_nodelay(true))
 }
 
 /// As `host:port`. With none configured, the controller is on this machine.
 fn configured_addresses(controller: &ControllerSettings) -> Vec<String> {
     let hosts = controller.hosts.iter().map(|host| host.address.as_ref().unwrap_or(&host.name));
     let hosts = hosts.map(String::as_str).chain(controller.hosts.is_empty().then_some("127.0.0.1"));
-    let with_port = |host: &str| match host.contains(':') && !host.starts_with('[') {
-        true => format!("[{host}]:{}", controller.port),
-        false => format!("{host}:{}", controller.port),
-    };
+    let with_port = |host: &str| Address { host: host.into(), port: controller.port }.to_string();
     hosts.filter(|_| controller.port != 0).map(with_port).collect()
 }
 
 pub struct Link {
     local: Arc<Local>,
     credentials: Credentials,
+    /// None unless the node joined by a token.
+    enrolment: Option<Enrolment>,
     /// The next to try comes first.
     addresses: Vec<String>,
-    upstream: watch::Sender<Option<Channel>>,
+    upstream: watch::Sender<Result<Channel, Status>>,
+    configuration: watch::Sender<Vec<u8>>,
     membership: watch::Sender<Option<Arc<Membership>>>,
 }
 
@@ -77,15 +92,31 @@ impl Link {
         local: &Arc<Local>,
         controller: &ControllerSettings,
         spool: &Spool,
+        enrolment: Option<Enrolment>,
     ) -> Result<(Self, Upstream)> {
-        let credentials = Credentials::open(spool.credentials())?;
-        let (upstream, for_commands) = watch::channel(None);
-        let addresses = configured_addresses(controller);
+        let credentials = match &enrolment {
+            Some(enrolment) => enrolment.credentials()?,
+            None => Credentials::open(spool.credentials())?,
+        };
+        let (upstream, for_commands) = watch::channel(Err(forward::unreachable()));
+        let joined = enrolment.iter().flat_map(Enrolment::addresses);
+        let mut addresses = Vec::from_iter(joined.map(|address| address.to_string()));
+        let mut configured = configured_addresses(controller);
+        configured.retain(|address| !addresses.contains(address));
+        addresses.extend(configured);
         // Running steps can be reached again at once, even if the controller is away.
         let stored = credentials.stored().filter(|it| it.authority == spool.state().authority);
         let stored = stored.and_then(|stored| credentials.membership(&stored).ok());
         let (local, membership) = (Arc::clone(local), watch::Sender::new(stored.map(Arc::new)));
-        Ok((Self { local, credentials, addresses, upstream, membership }, for_commands))
+        let configuration = watch::Sender::default();
+        let link =
+            Self { local, credentials, enrolment, addresses, upstream, configuration, membership };
+        Ok((link, for_commands))
+    }
+
+    /// The digest of the controller's configuration, told at each connection and each change.
+    pub fn configuration(&self) -> watch::Receiver<Vec<u8>> {
+        self.configuration.subscribe()
     }
 
     pub fn membership(&self) -> watch::Receiver<Option<Arc<Membership>>> {
@@ -98,10 +129,13 @@ impl Link {
         let mut said = Vec::new();
         loop {
             let problem = match self.connect(&mut jobs, &monitor).await {
-                Ok(session) => {
+                Ok((session, channel)) => {
                     let up_since = Instant::now();
-                    let Err(problem) = session.run(&mut jobs).await;
-                    self.upstream.send_replace(None);
+                    let Err(problem) = tokio::select! {
+                        ended = session.run(&mut jobs, &self.configuration) => ended,
+                        never = keep_renewed(channel), if self.enrolment.is_some() => Ok(never),
+                    };
+                    self.refuse_calls(forward::unreachable());
                     // A session that ends at once is part of the same outage.
                     if up_since.elapsed() > LONGEST_PAUSE {
                         down_since = Instant::now();
@@ -109,7 +143,14 @@ impl Link {
                     }
                     format!("lost the controller: {problem:#}")
                 }
-                Err(problem) => format!("waiting for the controller: {problem:#}"),
+                Err(problem) if problem.is::<ShutOut>() => {
+                    jobs.tend_during(self.come_back(problem)).await
+                }
+                Err(problem) => {
+                    let tried = self.addresses.len().min(1);
+                    self.addresses.rotate_left(tried);
+                    format!("waiting for the controller: {problem:#}")
+                }
             };
             if !said.contains(&problem) {
                 tracing::warn!("{}", skerry_model::Text::from(problem.as_str()));
@@ -120,20 +161,38 @@ impl Link {
         }
     }
 
-    async fn connect(&mut self, jobs: &mut Jobs, monitor: &Monitor) -> Result<Session> {
+    fn refuse_calls(&self, answer: Status) {
+        self.upstream.send_modify(|upstream| *upstream = Err(answer));
+    }
+
+    /// Joins again if there is a token to do it with, and says what came of that.
+    async fn come_back(&mut self, problem: anyhow::Error) -> String {
+        let shut_out = format!("this node is shut out: {}", problem.root_cause());
+        let Some(enrolment) = &mut self.enrolment else { return shut_out };
+        match enrolment.join_again(&self.credentials).await {
+            Ok(()) => {
+                self.refuse_calls(forward::unreachable());
+                format!("{shut_out}; it has joined again")
+            }
+            Err(obstacle) => {
+                self.refuse_calls(Status::unauthenticated(&shut_out));
+                format!("{shut_out}; it cannot join again: {obstacle:#}")
+            }
+        }
+    }
+
+    async fn connect(&mut self, jobs: &mut Jobs, monitor: &Monitor) -> Result<(Session, Channel)> {
         let (certificates, address) = jobs.tend_during(self.find_controller()).await?;
         jobs.join(&certificates.authority).await?;
         self.announce(&certificates)?;
         let open = async {
-            let endpoint = Endpoint::from_shared(format!("https://{address}"))?
-                .tls_config(self.credentials.tls(&certificates))?
-                .connect_timeout(PATIENCE)
-                .tcp_nodelay(true);
+            let endpoint = endpoint(&address)?.tls_config(self.credentials.tls(&certificates))?;
             let channel = jobs.tend_during(endpoint.connect()).await.map_err(root_cause)?;
-            anyhow::Ok((Session::open(channel, &self.local, jobs, monitor).await?, endpoint))
+            let session = Session::open(channel.clone(), &self.local, jobs, monitor).await?;
+            anyhow::Ok((session, channel, endpoint))
         };
         let opened = timeout(PATIENCE, open).await.unwrap_or(Err(anyhow!("no answer")));
-        let (session, endpoint) = opened.with_context(|| address.clone())?;
+        let (session, channel, endpoint) = opened.with_context(|| address.clone())?;
         tracing::info!("connected to the controller at {address}");
         // Commands get a connection of their own, with room for many that have stopped reading, so
         // that they hold up neither the node's orders nor each other.
@@ -141,8 +200,8 @@ impl Link {
             .initial_stream_window_size(1 << 18)
             .initial_connection_window_size(1 << 28)
             .http2_keep_alive_interval(PATIENCE);
-        self.upstream.send_replace(Some(for_commands.connect_lazy()));
-        Ok(session)
+        self.upstream.send_modify(|upstream| *upstream = Ok(for_commands.connect_lazy()));
+        Ok((session, channel))
     }
 
     /// Tells the Node service of a new cluster. Another certificate from the same one is no news.
@@ -155,17 +214,24 @@ impl Link {
     }
 
     /// A controller on this machine enrols the node each time, since its port or its whole state may
-    /// be new. Any other is dialled with the stored certificate.
+    /// be new. Any other, and one that was joined by token, is dialled with the stored certificate.
     async fn find_controller(&mut self) -> Result<(Certificates, String)> {
+        if self.enrolment.is_some() {
+            return self.stored().context("this node's certificate is gone: restart with a token");
+        }
         let socket = self.local.run_dir.controller_socket();
         let enrolled =
             timeout(PATIENCE, self.credentials.enrol(&socket, &self.local.name.node)).await;
         enrolled.unwrap_or(Err(anyhow!("no answer"))).or_else(|problem| {
-            let problem = problem.context(format!("cannot enrol through {}", socket.display()));
-            let found =
-                self.credentials.stored().zip(self.addresses.first().cloned()).ok_or(problem)?;
-            self.addresses.rotate_left(1);
-            Ok(found)
+            let problem = problem.context(format!(
+                "this machine has not joined one (--join), and cannot enrol through {}",
+                socket.display()
+            ));
+            self.stored().ok_or(problem)
         })
+    }
+
+    fn stored(&self) -> Option<(Certificates, String)> {
+        self.credentials.stored().zip(self.addresses.first().cloned())
     }
 }

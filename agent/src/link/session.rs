@@ -12,7 +12,7 @@ use skerry_proto::v1::agent_message::Message as Outgoing;
 use skerry_proto::v1::agents_client::AgentsClient;
 use skerry_proto::v1::controller_message::Message as Incoming;
 use skerry_proto::{MAX_MESSAGE_BYTES, Malformed, Wire, v1};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
@@ -35,6 +35,8 @@ pub struct Session {
     incoming: Streaming<v1::ControllerMessage>,
     outgoing: mpsc::Sender<v1::AgentMessage>,
     outbox: Outbox,
+    /// The digest of the controller's configuration.
+    configuration: Vec<u8>,
 }
 
 fn wrapped(message: Outgoing, local: &Local) -> v1::AgentMessage {
@@ -76,17 +78,27 @@ impl Session {
         let answer = client.session(ReceiverStream::new(queued)).await.map_err(plainly)?;
         let mut incoming = answer.into_inner();
         let first = incoming.message().await.map_err(plainly)?;
-        let Some(Incoming::Welcome(welcome)) = first.and_then(|first| first.message) else {
+        let Some(Incoming::Welcome(mut welcome)) = first.and_then(|first| first.message) else {
             bail!("it did not answer with a welcome");
         };
         jobs.admit_epoch(welcome.epoch)?;
         let heartbeat_interval =
             Duration::from_millis(welcome.heartbeat_interval.clamp(10, 3_600_000));
+        if welcome.is_login {
+            welcome.machine = local.hardware.machine.to_wire();
+        }
+        let configuration = std::mem::take(&mut welcome.configuration);
         let site = Site::new(local, welcome)?.into();
-        Ok(Self { site, heartbeat_interval, incoming, outgoing, outbox })
+        Ok(Self { site, heartbeat_interval, incoming, outgoing, outbox, configuration })
     }
 
-    pub async fn run(mut self, jobs: &mut Jobs) -> Result<Infallible> {
+    /// Tells `configuration` each digest that the controller gives.
+    pub async fn run(
+        mut self,
+        jobs: &mut Jobs,
+        configuration: &watch::Sender<Vec<u8>>,
+    ) -> Result<Infallible> {
+        configuration.send_replace(self.configuration);
         let period = self.heartbeat_interval;
         let mut heartbeats = interval_at(Instant::now() + period, period);
         // Time that this process spent frozen is not the controller's silence.
@@ -99,6 +111,7 @@ impl Session {
                     unanswered = 0;
                     match received.message {
                         Some(Incoming::HealthStored(number)) => self.outbox.confirm(number),
+                        Some(Incoming::Reconfigured(digest)) => drop(configuration.send_replace(digest)),
                         Some(message) => obey(message, jobs, &self.site)?,
                         // A message from a later version.
                         None => {}

@@ -4,31 +4,32 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use skerry_agent::{Agent, NodeName};
+use skerry_agent::{Agent, Enrolment, NodeName};
 use skerry_config::Settings;
 use skerry_proto::dial::RunDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::daemon::{PidFile, init_logging};
+use super::joining::{self, Start};
 use super::service_manager::ServiceManager;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The slurm.conf to read [default: $SLURM_CONF, or the one in /etc/skerry or /etc/slurm]
+    /// The slurm.conf to read [default: $SLURM_CONF, or the controller's once joined, or the one in /etc/skerry or /etc/slurm]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The node to be [default: the configured node that is this machine, or else its host name]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    #[command(flatten)]
+    joining: joining::Options,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     // SAFETY: nothing has started a thread yet.
     let manager = unsafe { ServiceManager::take_from_environment() };
-    let file = skerry_config::locate(options.config.as_deref());
-    // The controller reports what is unsupported, once for the cluster.
-    let mut settings = skerry_config::load(file.as_deref())?.settings;
-    let name = NodeName::choose(options.node.as_deref(), &settings.nodes)?;
+    let Start { mut settings, name, enrolment } =
+        options.joining.start(options.config.as_deref(), options.node.as_deref())?;
     let files = &mut settings.agent.files;
     for path in
         [&mut files.state_dir, &mut files.pid_file, &mut files.log_file].into_iter().flatten()
@@ -39,7 +40,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     init_logging(&files);
 
     let mut pid_file = None;
-    while let Some(changed) = serve(settings, &name, &manager, || {
+    while let Some(changed) = serve(settings, &name, &manager, enrolment.clone(), || {
         pid_file.get_or_insert_with(|| PidFile::write(&files));
     })? {
         tracing::info!("starting afresh with the changed configuration; running jobs go on");
@@ -56,6 +57,7 @@ fn serve(
     settings: Settings,
     name: &NodeName,
     manager: &ServiceManager,
+    enrolment: Option<Enrolment>,
     opened: impl FnOnce(),
 ) -> Result<Option<Settings>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -64,7 +66,7 @@ fn serve(
         let mut interrupted = signal(SignalKind::interrupt())?;
         // logrotate and a closed terminal send this, and mean no harm by it.
         let _hangups = signal(SignalKind::hangup())?;
-        let agent = Agent::open(settings, name.clone(), RunDir::for_daemon())?;
+        let agent = Agent::open(settings, name.clone(), RunDir::for_daemon(), enrolment)?;
         opened();
         manager.ready();
         tokio::select! {

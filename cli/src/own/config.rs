@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use skerry_config::NoticeKind::{Blocking, Inconsistent, Needless, Partial, Unsupported};
 use skerry_config::{Block, Fabric, Loaded, NodeConfig, Settings, Switch};
 use skerry_model::{Hostlist, Text};
+use skerry_proto::dial::RunDir;
 use skerry_topology::Machine;
 
 #[derive(clap::Subcommand)]
@@ -21,8 +22,14 @@ pub enum Command {
     },
 }
 
+/// The slurm.conf that holds here: on a machine that has joined a cluster, the controller's.
+pub fn locate(explicit: Option<&Path>) -> Option<PathBuf> {
+    let copy = || RunDir::for_commands().iter().map(RunDir::configuration).find(|it| it.exists());
+    skerry_config::named(explicit).or_else(copy).or_else(|| skerry_config::locate(None))
+}
+
 pub fn run(Command::Check { file }: &Command) -> Result<ExitCode> {
-    let path = skerry_config::locate(file.as_deref()).context(
+    let path = locate(file.as_deref()).context(
         "no slurm.conf in SLURM_CONF, /etc/skerry or /etc/slurm: name the file to check",
     )?;
     let path = if path.is_dir() { path.join("slurm.conf") } else { path };

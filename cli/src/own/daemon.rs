@@ -53,6 +53,17 @@ fn failure_to_write(file: &Path, error: &std::io::Error) -> String {
     }
 }
 
+/// Logs to standard error what a daemon does before it knows its settings.
+pub fn with_early_logging<T>(work: impl FnOnce() -> T) -> T {
+    let wanted = Targets::new().with_target("skerry", LevelFilter::INFO);
+    let to_stderr =
+        layer().with_target(false).log_internal_errors(false).with_writer(std::io::stderr);
+    tracing::subscriber::with_default(
+        tracing_subscriber::registry().with(wanted).with(to_stderr),
+        work,
+    )
+}
+
 /// Holds this process's id, and is removed when dropped.
 pub struct PidFile(PathBuf);
 

@@ -6,6 +6,7 @@ mod controller;
 mod daemon;
 mod doctor;
 mod health;
+mod joining;
 mod link;
 mod manuals;
 mod sandbox;

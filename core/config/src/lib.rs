@@ -28,7 +28,7 @@ pub use health::{FreeSpace, HealthProgram, HealthSettings, Occupancy};
 pub use history::HistorySettings;
 pub use hooks::{Hooks, NodeHooks, Private, PrologFlags, SubmitFilter};
 pub use load::{Loaded, inspect, inspect_amended, load};
-pub use paths::{HardwareSources, expand_path, locate};
+pub use paths::{HardwareSources, expand_path, locate, named};
 pub use planning::Planning;
 pub use preemption::{PreemptBy, PreemptionSettings};
 pub use priority::{PriorityFlag, PrioritySettings, PriorityWeights, ResetPeriod};

@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 
 const USUAL_PLACES: [&str; 2] = ["/etc/skerry/slurm.conf", "/etc/slurm/slurm.conf"];
 
-/// A file that was asked for by name is returned even if it is missing, so that loading says so.
-pub fn locate(explicit: Option<&Path>) -> Option<PathBuf> {
+/// The file that was asked for by name. It is returned even if it is missing, so that loading says so.
+pub fn named(explicit: Option<&Path>) -> Option<PathBuf> {
     let from_environment = || std::env::var_os("SLURM_CONF").filter(|path| !path.is_empty());
-    explicit
-        .map(Path::to_path_buf)
-        .or_else(|| from_environment().map(PathBuf::from))
+    explicit.map(Path::to_path_buf).or_else(|| from_environment().map(PathBuf::from))
+}
+
+/// That one, or else the machine's own.
+pub fn locate(explicit: Option<&Path>) -> Option<PathBuf> {
+    named(explicit)
         .or_else(|| USUAL_PLACES.into_iter().map(PathBuf::from).find(|path| path.exists()))
 }
 

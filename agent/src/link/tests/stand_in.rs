@@ -198,7 +198,7 @@ impl RunningAgent {
             runtime.unwrap().block_on(async {
                 let name = NodeName::choose(Some("n1"), &[]).unwrap();
                 tokio::select! {
-                    failed = Agent::open(settings, name, run_dir).unwrap().run() => drop(failed.unwrap()),
+                    failed = Agent::open(settings, name, run_dir, None).unwrap().run() => drop(failed.unwrap()),
                     _ = stopped => {}
                 }
             });

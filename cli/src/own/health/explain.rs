@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 pub fn text(options: &Options) -> Result<String> {
-    let config = skerry_config::locate(options.config.as_deref());
+    let config = crate::own::config::locate(options.config.as_deref());
     let loaded = config.as_deref().map(skerry_config::inspect).transpose()?;
     let settings = loaded.map(|loaded| loaded.settings.agent.health).unwrap_or_default();
     let errors = open(&options.file)

@@ -120,7 +120,7 @@ impl Options {
             let loaded = written(layout.slurm_conf(Path::new("/unused")))?;
             return Ok((format!("{count} × {}", shown(hardware)), loaded));
         }
-        match skerry_config::locate(pick(&self.config, side).map(PathBuf::as_path)) {
+        match crate::own::config::locate(pick(&self.config, side).map(PathBuf::as_path)) {
             Some(path) if path.is_dir() => Ok((shown(&path), inspect(&path.join("slurm.conf"))?)),
             Some(path) => Ok((shown(&path), inspect(&path)?)),
             None if from_history => Ok(("this cluster".into(), written(String::new())?)),
