@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Throwaway Debian machines. Each runs one script as root, in a folder that has tests/suites and all that is in $cargo.
+# shellcheck source=tests/suites/lib/roots.sh
+. tests/suites/lib/roots.sh
+# shellcheck source=tests/suites/lib/cgroups.sh
+. tests/suites/lib/cgroups.sh
+
+scratch=$(mktemp -d --tmpdir skerry-machines.XXXXXX)
+at_exit rm -rf --one-file-system "$scratch"
+cargo=$scratch/cargo
+mkdir -p "$cargo/tests" "$scratch/mounts"
+cp -r tests/suites "$cargo/tests/"
+
+# Packages the binary under test as skerry.deb.
+load_package() {
+    local built
+    built=$(DPKG_DEB_COMPRESSOR_TYPE=none deploy/debian/build --binary "$SKERRY" --out "$scratch")
+    mv "$built" "$cargo/skerry.deb"
+}
+
+# on_machine KIND SCRIPT: see `boot` for the kinds. A machine that hangs is switched off after MACHINE_PATIENCE seconds.
+on_machine() {
+    local guest tools groups status=0
+    kept guest
+    kept tools
+    mapfile -t groups < <(own_cgroups)
+    groups=("${groups[@]/%//skerry-test.$$}")
+    at_exit remove_cgroups "${groups[@]}"
+    (
+        enter_cgroups "${groups[@]}"
+        exec timeout --foreground --signal=KILL "${MACHINE_PATIENCE:-900}" setpriv --pdeathsig KILL \
+            unshare --mount --pid --net --uts --ipc --fork --kill-child --mount-proc \
+            tests/suites/lib/boot "$guest" "$tools" "$cargo" "$scratch/mounts" "$@"
+    ) &
+    machine=$!
+    at_exit switch_off
+    wait $machine || status=$?
+    machine=
+    remove_cgroups "${groups[@]}"
+    [ $status = 0 ] || fail "$2 on the $1 machine ended with status $status"
+}
+
+switch_off() {
+    [ -z "$machine" ] || kill -KILL "$machine"
+}
