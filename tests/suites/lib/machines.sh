@@ -11,18 +11,22 @@ cargo=$scratch/cargo
 mkdir -p "$cargo/tests" "$scratch/mounts"
 cp -r tests/suites "$cargo/tests/"
 
-# Packages the binary under test as skerry.deb.
+# load_package NAME: puts a package of the binary under test into the cargo.
 load_package() {
     local built
+    need dpkg-dev
     built=$(DPKG_DEB_COMPRESSOR_TYPE=none deploy/debian/build --binary "$SKERRY" --out "$scratch")
-    mv "$built" "$cargo/skerry.deb"
+    mv "$built" "$cargo/$1"
 }
 
-# on_machine KIND SCRIPT: see `boot` for the kinds. A machine that hangs is switched off after MACHINE_PATIENCE seconds.
+# on_machine KIND SCRIPT: unless MACHINES lists only other kinds, which `boot` describes.
+# A machine that hangs is switched off after MACHINE_PATIENCE seconds.
 on_machine() {
     local guest tools groups status=0
+    [[ " ${MACHINES:-$1} " == *" $1 "* ]] || return 0
     kept guest
     kept tools
+    echo "-- $1"
     mapfile -t groups < <(own_cgroups)
     groups=("${groups[@]/%//skerry-test.$$}")
     at_exit remove_cgroups "${groups[@]}"

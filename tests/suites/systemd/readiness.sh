@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# A unit counts as started only once its daemon can serve.
+# shellcheck source=tests/suites/lib/node.sh
+. tests/suites/lib/node.sh
+
+systemctl stop skerry-agent skerry-controller
+for unit in skerry-agent skerry-controller; do
+    same "$unit stops cleanly" success "$(property $unit Result)"
+done
+
+cp $conf /tmp/sound.conf
+echo 'PartitionName=broken MaxTime=soon' >>$conf
+refused "a controller that cannot start is not reported as started" failed systemctl start skerry-controller
+systemctl stop skerry-controller
+eventually "the journal says why" journalctl --quiet --unit=skerry-controller --grep='slurm.conf.*soon'
+cp /tmp/sound.conf $conf
+
+# Commands retry, so only the sockets show whether a daemon was ready in time.
+systemctl start skerry-controller
+contains "a started controller listens" "pid=$(property skerry-controller MainPID)," "$(ss -Hlxp src '/run/skerry/*')"
+systemctl start skerry-agent
+contains "a started agent listens" "pid=$(property skerry-agent MainPID)," "$(ss -Hlxp src '/run/skerry/*')"
+node_becomes "the node is back" idle
+
+before=$(ls /run/skerry)
+systemctl restart skerry-controller
+same "the controller's restart leaves the agent's sockets" "$before" "$(ls /run/skerry)"
+
+processes=$(property skerry-controller MainPID; property skerry-agent MainPID)
+echo 'KillWait=3' >>$conf
+systemctl reload skerry-controller skerry-agent
+contains "a reload takes up slurm.conf" "= 3 sec" "$(scontrol show config | grep ^KillWait)"
+as_alice srun true
+same "a reload restarts nothing" "$processes" "$(property skerry-controller MainPID; property skerry-agent MainPID)"
