@@ -5,6 +5,13 @@
 # shellcheck source=tests/suites/lib/cgroups.sh
 . tests/suites/lib/cgroups.sh
 
+for kind in ${MACHINES:-}; do
+    [[ $kind =~ ^(chroot|container|vm)$ ]] || fail "MACHINES may list chroot, container and vm, but not '$kind'"
+done
+for check in ${CHECKS:-}; do
+    [ -n "$(find tests/suites/*/ -name "$check.sh")" ] || fail "CHECKS lists '$check', but no suite has $check.sh"
+done
+
 scratch=$(mktemp -d --tmpdir skerry-machines.XXXXXX)
 at_exit rm -rf --one-file-system "$scratch"
 cargo=$scratch/cargo

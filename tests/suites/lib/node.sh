@@ -16,8 +16,10 @@ property() {
 
 # replaced UNIT PID: it is running, as another process.
 replaced() {
-    systemctl is-active "$1" && [ "$(property "$1" MainPID)" != "$2" ]
-} >/dev/null
+    local process
+    process=$(property "$1" MainPID)
+    [ "$process" != 0 ] && [ "$process" != "$2" ] && systemctl --quiet is-active "$1"
+}
 
 # run_checks DIR NAME...: each of those scripts in a shell of its own, unless CHECKS lists only others.
 run_checks() {
@@ -64,7 +66,7 @@ gone() {
 }
 
 no_process_of() {
-    ! ps -o pid=,stat=,args= -U "$1" | grep -v ' Z'
+    ! pgrep --list-full --uid "$1" --runstates R,S,D,T,t
 }
 
 node_becomes() {
@@ -87,6 +89,7 @@ as_alice() {
 }
 
 # submit [OPTION...] <SCRIPT: prints the job's id. The script may `await NAME`, which lasts until `let_on JOB NAME`.
+# shellcheck disable=SC2120 # The options are optional.
 submit() {
     {
         cat <<'HEAD'

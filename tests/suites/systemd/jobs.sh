@@ -22,8 +22,8 @@ JOB
 )
 awaits "$job" restarts
 same "a job runs as its owner" alice "$(said "$job" user)"
-same "it may lock $most memory" "$most" "$(said "$job" locked)"
-same "so may its step" "$most" "$(said "$job" "locked in a step")"
+same "its limit on locked memory is the most that the machine allows ($most)" "$most" "$(said "$job" locked)"
+same "so is its step's" "$most" "$(said "$job" "locked in a step")"
 same "it sees nothing of the agent's unit" "" "$(said "$job" "systemd's variables")"
 same "it is in no sandbox" 0 "$(said "$job" sandboxed)"
 

@@ -23,7 +23,12 @@ node_becomes "a job that ignores SIGTERM is cancelled" idle
 same "with its daemons" 0 "$(daemons)"
 
 # Without its supervisor, only the cgroup knows what belongs to the job.
-job=$(submit --no-requeue <<<'daemonise; echo "supervisor: $PPID"; await end')
+job=$(submit --no-requeue <<'JOB'
+daemonise
+echo "supervisor: $PPID"
+await end
+JOB
+)
 awaits "$job" end
 kill -KILL "$(said "$job" supervisor)"
 eventually "a job whose supervisor was killed is swept up" no_process_of alice
