@@ -35,10 +35,7 @@ enter_cgroups() {
 
 # thaw DIR...: on v1, not even SIGKILL ends a frozen process.
 thaw() {
-    local state
-    find "$@" -name freezer.state | while read -r state; do
-        echo THAWED >"$state"
-    done
+    find "$@" -name freezer.state -exec sh -c 'echo THAWED >"$1"' sh {} \; 2>/dev/null || true
 }
 
 # remove_cgroups DIR...: with all below them, once their processes have gone.
@@ -47,7 +44,7 @@ remove_cgroups() {
     for group; do
         for _ in {1..100}; do
             [ -d "$group" ] || continue 2
-            thaw "$group"
+            thaw "$@"
             find "$group" -depth -type d -delete 2>/dev/null || sleep 0.1
         done
         echo "could not remove $group" >&2

@@ -52,5 +52,7 @@ on_machine() {
 }
 
 switch_off() {
-    [ -z "$machine" ] || kill -KILL "$machine"
+    [ -n "$machine" ] || return 0
+    kill -KILL "$machine"
+    wait "$machine" 2>/dev/null
 }
