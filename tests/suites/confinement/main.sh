@@ -6,8 +6,9 @@
 dpkg --install skerry.deb >/dev/null
 
 # The device files really open, for they are /dev/zero, full, random and urandom by other names.
+# So a job without that GPU cannot open /dev/zero either.
 # As on real machines, their numbers do not follow the GPUs' order.
-kernel_minors=(5 7 8 9) models=(A100 A100 H100 H100) files=(2 0 3 1)
+kernel_minors=(5 7 8 9) models=(A100 A100 H100 H100) files=(0 2 3 1)
 echo "driver version=550.54.15 count=4" >gpus.txt
 for gpu in 0 1 2 3; do
     mknod -m 666 "/dev/nvidia${files[gpu]}" c 1 "${kernel_minors[gpu]}"

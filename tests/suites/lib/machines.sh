@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Throwaway Debian machines. Each runs one script as root, in a folder that has tests/suites and all that is in $cargo.
+# Throwaway Debian machines. Each runs one script as root, in a copy of $cargo, which starts with tests/suites and docs.
 # shellcheck source=tests/suites/lib/roots.sh
 . tests/suites/lib/roots.sh
 # shellcheck source=tests/suites/lib/cgroups.sh
@@ -15,8 +15,8 @@ done
 scratch=$(mktemp -d --tmpdir skerry-machines.XXXXXX)
 at_exit rm -rf --one-file-system "$scratch"
 cargo=$scratch/cargo
-mkdir -p "$cargo/tests" "$scratch/mounts"
-cp -r tests/suites "$cargo/tests/"
+mkdir -p "$cargo" "$scratch/mounts"
+cp -r --parents tests/suites docs "$cargo"
 
 # load_package NAME: puts a package of the binary under test into the cargo.
 load_package() {

@@ -60,6 +60,21 @@ stop_daemon() {
     fi
 }
 
+restart_agent() {
+    if has_systemd; then
+        systemctl restart skerry-agent
+    else
+        stop_daemon agent
+        start_daemon agent
+        eventually "a new agent listens" listens "$(</run/agent.pid)"
+    fi
+}
+
+# listens PID: in /run/skerry.
+listens() {
+    [[ $(ss -Hlxp src '/run/skerry/*') == *"pid=$1,"* ]]
+}
+
 # A zombie counts as gone.
 gone() {
     ! ps -o stat= -p "$1" | grep -qv Z
@@ -126,7 +141,13 @@ record() {
     sacct --noheader --parsable2 --jobs="$1" --format=JobID,State,ExitCode | sed -n "s/^$1|//p" | sed 's/ by [0-9]*//'
 }
 
-# becomes WHAT RECORD JOB[.STEP]
+state_of() {
+    record "$1" | cut -d'|' -f1
+}
+
+# becomes WHAT STATE[|CODE] JOB[.STEP]
 becomes() {
-    eventually "$1" prints "$2" record "$3"
+    local query=state_of
+    [[ $2 != *'|'* ]] || query=record
+    eventually "$1" prints "$2" $query "$3"
 }

@@ -17,9 +17,10 @@ cp /tmp/sound.conf $conf
 
 # Commands retry, so only the sockets show whether a daemon was ready in time.
 systemctl start skerry-controller
-contains "a started controller listens" "pid=$(property skerry-controller MainPID)," "$(ss -Hlxp src '/run/skerry/*')"
+listens "$(property skerry-controller MainPID)" || fail "the controller was ready before it listened"
 systemctl start skerry-agent
-contains "a started agent listens" "pid=$(property skerry-agent MainPID)," "$(ss -Hlxp src '/run/skerry/*')"
+listens "$(property skerry-agent MainPID)" || fail "the agent was ready before it listened"
+pass "a started daemon listens"
 node_becomes "the node is back" idle
 
 before=$(ls /run/skerry)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Only a job's own GPUs open. In PCI order, the node's are nvidia2 and 0 (A100), and nvidia3 and 1 (H100).
+# Only a job's own GPUs open. In PCI order, the node's are nvidia0 and 2 (A100), and nvidia3 and 1 (H100).
 # shellcheck source=tests/suites/lib/node.sh
 . tests/suites/lib/node.sh
 

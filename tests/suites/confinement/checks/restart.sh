@@ -14,8 +14,7 @@ use-memory 200M
 JOB
 )
 awaits "$job" restart
-stop_daemon agent
-start_daemon agent
+restart_agent
 let_on "$job" restart
 awaits "$job" absence
 same "a step under the new agent has the job's cores" "$(said "$job" "CPUs before")" "$(said "$job" CPUs)"
