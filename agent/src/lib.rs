@@ -32,6 +32,7 @@ use skerry_config::{NodeConfig, Settings};
 use skerry_model::Timestamp;
 use skerry_proto::dial::RunDir;
 use tokio::net::{TcpListener, UnixListener};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use crate::discovery::Hardware;
@@ -178,7 +179,9 @@ impl Agent {
         let monitor = if runs_jobs { watch.start(&jobs, watchers) } else { watch.nothing(&jobs) }?;
         let (node, membership, directory) = (&local.name.node, link.membership(), jobs.directory());
         let steps = async { Some(node::serve(listener?, node, membership, directory).await) };
-        let feed = reload::Feed { digests: link.configuration(), link: upstream.clone(), copy };
+        let hangups = signal(SignalKind::hangup())?;
+        let feed =
+            reload::Feed { hangups, digests: link.configuration(), link: upstream.clone(), copy };
         let reload = reload::changed(&settings, &local.name.node, feed);
         tokio::select! {
             changed = reload => Ok(changed),

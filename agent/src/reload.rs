@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use skerry_config::{HardwareSources, HealthSettings, Settings};
+use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -20,13 +21,16 @@ pub struct Feed {
     pub link: Upstream,
     /// None if the agent has a file of its own.
     pub copy: Option<ConfigCopy>,
+    /// `systemctl reload` sends them.
+    pub hangups: Signal,
 }
 
 impl Feed {
     /// Returns when the file may have changed.
     async fn next(&mut self) {
-        if self.digests.changed().await.is_err() {
-            return std::future::pending().await;
+        tokio::select! {
+            Ok(()) = self.digests.changed() => {}
+            _ = self.hangups.recv() => tracing::info!("reading the configuration again"),
         }
         while let Err(problem) = self.refresh_copy().await {
             tracing::warn!("the old configuration stays in force: {problem:#}");
@@ -53,8 +57,8 @@ fn own_part<'a>(
     (&settings.agent.health, own.map(|node| (&node.sources, node.pretend)))
 }
 
-/// Reads the file each time the link comes up or the controller is reconfigured. Returns once it
-/// differs. A bad file leaves the old one in force.
+/// Reads the file when the link comes up, the controller is reconfigured, or SIGHUP asks. Returns
+/// once it differs. A bad file leaves the old one in force.
 pub async fn changed(current: &Settings, node: &str, mut feed: Feed) -> Settings {
     while let Some(file) = current.source.clone() {
         feed.next().await;

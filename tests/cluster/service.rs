@@ -93,6 +93,24 @@ fn an_agent_needs_no_controller_to_be_healthy_and_keeps_the_socket_from_its_chil
 }
 
 #[test]
+fn a_hangup_makes_an_agent_read_its_file_without_the_controller() {
+    let mut cluster = Cluster::start();
+    cluster.kill_daemon(CONTROLLER);
+    cluster.kill_daemon("n1");
+    let work = cluster.work_dir().display().to_string();
+    let agent = Service::start(&cluster, &format!("{work}/notify"), &["agent", "--node", "n1"]);
+    assert_eq!(agent.next(), "READY=1");
+    cluster.install("check", "touch checked");
+    cluster.run(&format!(
+        "echo HealthCheckProgram={work}/check HealthCheckInterval=300 >> $SLURM_CONF"
+    ));
+    agent.during(|| {
+        cluster.eventually(&format!("kill -HUP {}; ls checked", agent.process.id()), "checked")
+    });
+    agent.stop(&cluster);
+}
+
+#[test]
 fn the_example_configurations_are_honoured_whole() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples/config");
     for name in ["minimal", "gpu-cluster"] {

@@ -64,7 +64,7 @@ fn serve(
     let outcome = runtime.block_on(async {
         let mut terminated = signal(SignalKind::terminate())?;
         let mut interrupted = signal(SignalKind::interrupt())?;
-        // logrotate and a closed terminal send this, and mean no harm by it.
+        // It asks for a reload, and must do no harm before the agent listens for it.
         let _hangups = signal(SignalKind::hangup())?;
         let agent = Agent::open(settings, name.clone(), RunDir::for_daemon(), enrolment)?;
         opened();
