@@ -24,8 +24,12 @@ pub fn unreachable() -> Status {
     Status::unavailable("this node's agent cannot reach the controller")
 }
 
-/// The only service that users may reach. The agents' own is for the node alone.
+/// The service that users may reach. The agents' own is for the node alone.
 const SERVICE: &str = "/skerry.v1.Controller/";
+/// Of these, only the commands' calls. The controller would take root's others for the node's own.
+const ENROLMENT: &str = "/skerry.v1.Enrolment/";
+const ENROLMENT_CALLS: [&str; 5] =
+    ["CreateToken", "ListTokens", "RevokeToken", "ListMembers", "RemoveMembers"];
 /// An `srun` holds one call open for its job, and one for its step in each component.
 const MAX_CALLS_PER_CONNECTION: u32 = 256;
 /// All users share one connection to the controller, which carries 10,000 calls.
@@ -56,9 +60,12 @@ async fn forward(
     channel: Result<Channel, Status>,
     calls: OpenCalls,
 ) -> Result<Response<Body>, Status> {
-    let method = request.uri().path().strip_prefix(SERVICE);
-    if !method.is_some_and(|method| method.chars().all(|c| c.is_ascii_alphanumeric())) {
-        return Err(Status::unimplemented("an agent passes on only the Controller service"));
+    let path = request.uri().path();
+    let is_plain = |method: &str| method.chars().all(|c| c.is_ascii_alphanumeric());
+    if !path.strip_prefix(SERVICE).is_some_and(is_plain)
+        && !path.strip_prefix(ENROLMENT).is_some_and(|method| ENROLMENT_CALLS.contains(&method))
+    {
+        return Err(Status::unimplemented("an agent passes on only the calls of commands"));
     }
     let peer = request.extensions().get::<UdsConnectInfo>().and_then(|info| info.peer_cred);
     let unnamed = || Status::unauthenticated("the kernel did not name the caller");

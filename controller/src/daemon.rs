@@ -1,5 +1,6 @@
 //! Putting a controller together, and taking it down.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use skerry_config::Settings;
 use skerry_proto::dial::{RunDir, patiently};
+use skerry_proto::lobby::Lobby;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_stream::wrappers::UnixListenerStream;
@@ -27,6 +29,8 @@ use crate::{now, off_thread};
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 /// For pings on the TLS port, which clear away the connections of machines that have vanished.
 const KEEPALIVE: Duration = Duration::from_secs(60);
+/// Connections that have yet to show a member's certificate, those in their handshake included.
+const MAX_STRANGERS: usize = 4096;
 const CALLS_PER_CONNECTION: u32 = 10_000;
 /// How long the last answers may take to leave.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -37,6 +41,8 @@ pub struct Controller {
     writer_thread: JoinHandle<()>,
     pulse: Arc<Pulse>,
     patrol: AbortHandle,
+    /// They end when it is dropped.
+    _doormen: JoinSet<Infallible>,
     servers: JoinSet<Result<(), tonic::transport::Error>>,
     /// Dropping it tells the servers to stop.
     serving: watch::Sender<()>,
@@ -86,10 +92,16 @@ impl Controller {
             filter: Arc::default(),
             users: Arc::default(),
             authority,
+            connections: Arc::default(),
+            reconfigured: watch::Sender::new(()),
             address,
             started: now(),
         };
         let patrol = tokio::spawn(services.clone().patrol()).abort_handle();
+        let (lobby, mut doormen) = (Lobby::for_strangers(MAX_STRANGERS), JoinSet::new());
+        let idlers = lobby.clone();
+        doormen.spawn(async move { idlers.expel_idlers().await });
+        doormen.spawn(services.clone().watch_members());
         let gate = services.behind_gate().await?;
 
         let serving = watch::Sender::new(());
@@ -99,13 +111,22 @@ impl Controller {
         };
         let server = || Server::builder().max_concurrent_streams(CALLS_PER_CONNECTION);
         let local = patiently(UnixListenerStream::new(unix));
-        let remote = patiently(TcpIncoming::from(tcp).with_nodelay(Some(true)));
+        let remote = lobby.arrivals(TcpIncoming::from(tcp).with_nodelay(Some(true)));
         let tls_server = server().tls_config(tls)?.http2_keepalive_interval(Some(KEEPALIVE));
         let mut servers = JoinSet::new();
         servers.spawn(server().serve_with_incoming_shutdown(gate.clone(), local, stopped()));
         servers.spawn(tls_server.serve_with_incoming_shutdown(gate, remote, stopped()));
         tracing::info!("the controller is serving, with TLS on port {}", address.port());
-        Ok(Self { writer, writer_thread, pulse, patrol, servers, serving, socket_file })
+        Ok(Self {
+            writer,
+            writer_thread,
+            pulse,
+            patrol,
+            _doormen: doormen,
+            servers,
+            serving,
+            socket_file,
+        })
     }
 
     pub fn pulse(&self) -> Arc<Pulse> {

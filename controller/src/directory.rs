@@ -57,6 +57,10 @@ impl Directory {
         entries.get(node).is_some_and(|entry| entry.session.is_some() && entry.began <= since)
     }
 
+    pub fn is_connected(&self, node: &str) -> bool {
+        self.0.borrow().get(node).is_some_and(|entry| entry.session.is_some())
+    }
+
     /// Returns once each of the nodes has called since the controller started.
     pub async fn heard_from(&self, nodes: &[&str]) {
         let mut entries = self.0.subscribe();

@@ -39,7 +39,7 @@ pub fn log_unsupported(notices: &[Notice]) {
 }
 
 fn load_settings(file: &Path) -> Result<Settings, ConfigError> {
-    let loaded = skerry_config::load(Some(file))?;
+    let loaded = skerry_config::load_with_copy(Some(file))?;
     log_unsupported(&loaded.notices);
     Ok(loaded.settings)
 }

@@ -6,12 +6,17 @@ use std::sync::Arc;
 use nix::unistd::{User, geteuid};
 use skerry_config::{NodeConfig, Settings};
 use skerry_model::Uid;
+use skerry_proto::Fingerprint;
 use skerry_scheduler::Snapshot;
 use tokio::sync::watch;
+
+use crate::identity::Roll;
 
 /// The settings, with what they say resolved on this machine.
 pub struct Site {
     pub settings: Arc<Settings>,
+    /// Of the copy of the configuration that nodes keep.
+    pub digest: Fingerprint,
     own_user: Uid,
     admin_user: Option<Uid>,
     /// Each node's place in the settings.
@@ -29,12 +34,25 @@ impl Site {
             })
         });
         let places = settings.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-        Self { settings: Arc::new(settings), own_user: Uid(geteuid().as_raw()), admin_user, places }
+        let parts = settings.copy.iter().flat_map(|file| [&file.name, &file.text]);
+        let sums = Vec::from_iter(parts.flat_map(|part| Fingerprint::of(part.as_bytes()).0));
+        let (digest, own_user) = (Fingerprint::of(&sums), Uid(geteuid().as_raw()));
+        Self { settings: Arc::new(settings), digest, own_user, admin_user, places }
     }
 
     /// None for a node that slurm.conf does not list.
     pub fn node(&self, name: &str) -> Option<&NodeConfig> {
         self.settings.nodes.get(*self.places.get(name)?)
+    }
+
+    /// Whether a `SlurmctldHost` has this name, with or without its domain.
+    pub fn is_controller(&self, name: &str) -> bool {
+        let short = |name: &str| name.split('.').next().map(str::to_ascii_lowercase);
+        let is_it = |host: &str| match host.parse::<std::net::IpAddr>() {
+            Ok(_) => host == name,
+            Err(_) => short(host) == short(name),
+        };
+        self.settings.controller.hosts.iter().any(|host| is_it(&host.name))
     }
 
     /// Root or the user who runs the controller: those who could read its keys anyway.
@@ -51,9 +69,11 @@ impl Site {
 pub struct View {
     pub snapshot: Snapshot,
     pub batch: u64,
+    pub epoch: u64,
     /// When a controller first took charge of this state.
     pub founded: skerry_model::Timestamp,
     pub site: Arc<Site>,
+    pub roll: Arc<Roll>,
 }
 
 /// Always holds the latest view. It closes when the writer stops.

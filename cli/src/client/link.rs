@@ -74,7 +74,7 @@ impl Tries {
 /// The way to the controller. Clones share one connection, which is made at the first call.
 #[derive(Clone)]
 pub struct Link {
-    connection: Arc<Mutex<Option<Stub>>>,
+    connection: Arc<Mutex<Option<Channel>>>,
     run_dirs: Arc<[RunDir]>,
 }
 
@@ -83,16 +83,20 @@ impl Link {
         Self { connection: Arc::default(), run_dirs: run_dirs.into() }
     }
 
-    fn connection(&self) -> MutexGuard<'_, Option<Stub>> {
+    fn connection(&self) -> MutexGuard<'_, Option<Channel>> {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) async fn stub(&self) -> Result<Stub, Status> {
-        if let Some(stub) = self.connection().clone() {
-            return Ok(stub);
+    async fn channel(&self) -> Result<Channel, Status> {
+        if let Some(channel) = self.connection().clone() {
+            return Ok(channel);
         }
-        let stub = connect(&self.run_dirs).await?;
-        Ok(self.connection().insert(stub).clone())
+        let channel = connect(&self.run_dirs).await?;
+        Ok(self.connection().insert(channel).clone())
+    }
+
+    pub(super) async fn stub(&self) -> Result<Stub, Status> {
+        self.channel().await.map(stub_on)
     }
 
     /// Makes a call, which may be made again and so must be safe to repeat.
@@ -101,9 +105,18 @@ impl Link {
         retry: Retry,
         rpc: impl AsyncFn(Stub) -> Result<T, Status>,
     ) -> Result<T, CallError> {
+        self.call_on_channel(retry, async move |channel| rpc(stub_on(channel)).await).await
+    }
+
+    /// Likewise, to any of the controller's services.
+    pub(super) async fn call_on_channel<T>(
+        &self,
+        retry: Retry,
+        rpc: impl AsyncFn(Channel) -> Result<T, Status>,
+    ) -> Result<T, CallError> {
         let mut tries = Tries::new(retry);
         loop {
-            let attempt = async { rpc(self.stub().await?).await };
+            let attempt = async { rpc(self.channel().await?).await };
             let status = match tokio::time::timeout(tries.time_for_next(), attempt).await {
                 Ok(Ok(value)) => return Ok(value),
                 Ok(Err(status)) => status,
@@ -114,13 +127,15 @@ impl Link {
     }
 }
 
-async fn connect(run_dirs: &[RunDir]) -> Result<Stub, Status> {
+fn stub_on(channel: Channel) -> Stub {
+    Stub::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+async fn connect(run_dirs: &[RunDir]) -> Result<Channel, Status> {
     let mut last_failure = None;
     for socket in run_dirs.iter().flat_map(RunDir::sockets) {
         match connect_unix(&socket).await {
-            Ok(channel) => {
-                return Ok(Stub::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES));
-            }
+            Ok(channel) => return Ok(channel),
             Err(error) => {
                 last_failure = Some(format!("cannot connect to {}: {error}", socket.display()))
             }

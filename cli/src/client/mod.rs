@@ -3,6 +3,7 @@
 
 mod accounts;
 mod calls;
+mod enrolment;
 mod hardware;
 mod history;
 mod job_calls;

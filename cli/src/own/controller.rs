@@ -29,7 +29,8 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<ExitCode> {
     // SAFETY: nothing has started a thread yet.
     let manager = unsafe { ServiceManager::take_from_environment() };
-    let loaded = skerry_config::load(skerry_config::locate(options.config.as_deref()).as_deref())?;
+    let file = skerry_config::locate(options.config.as_deref());
+    let loaded = skerry_config::load_with_copy(file.as_deref())?;
     init_logging(&loaded.settings.controller.files);
     skerry_controller::log_unsupported(&loaded.notices);
     sandbox::warn_of_blocked_mail();

@@ -5,6 +5,7 @@ mod config;
 mod controller;
 mod daemon;
 mod doctor;
+mod enrolment;
 mod health;
 mod joining;
 mod link;
@@ -43,6 +44,12 @@ enum Command {
     Agent(agent::Options),
     /// Run the controller in the foreground
     Controller(controller::Options),
+    /// Make, list and revoke the tokens by which machines join
+    #[command(subcommand)]
+    Token(enrolment::token::Command),
+    /// List and remove the machines that are enrolled
+    #[command(subcommand)]
+    Member(enrolment::member::Command),
     /// Show which GPUs, NICs and nodes are out of service, and withhold or return them
     Health(health::Options),
     /// Say why a job waits and what would start it, or why it ended and what it used
@@ -73,6 +80,8 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some(Command::Config(command)) => config::run(&command),
         Some(Command::Agent(options)) => agent::run(&options),
         Some(Command::Controller(options)) => controller::run(&options),
+        Some(Command::Token(command)) => enrolment::token::run(&command),
+        Some(Command::Member(command)) => enrolment::member::run(&command),
         Some(Command::Health(options)) => health::run(options),
         Some(Command::Why(options)) => why::run(&options),
         Some(Command::Link(options)) => link::run(&options),

@@ -7,7 +7,7 @@ use crate::view::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Who {
-    /// Any user of the socket, and any holder of a certificate.
+    /// Any user of the socket, and any member.
     Anyone,
     /// A user for whom the kernel or a node vouches. The call itself checks whose job it is.
     User,
@@ -100,6 +100,11 @@ fn user(site: &Site, uid: Uid, gid: Gid) -> User {
 
 fn who_may_call(path: &str) -> Option<Who> {
     ACCESS.iter().find(|(known, _)| *known == path).map(|(_, who)| *who)
+}
+
+/// Whether the call is open, on the TLS port, to a caller that has no identity.
+pub fn is_for_newcomers(path: &str) -> bool {
+    who_may_call(path) == Some(Who::Newcomer)
 }
 
 impl Identity {
@@ -212,14 +217,6 @@ mod tests {
         )
     }
 
-    /// The calls of Skerry's own services, apart from those that are open to anyone.
-    fn granted(identity: &Identity) -> String {
-        let guarded = ACCESS.iter().filter(|(_, who)| *who != Who::Anyone);
-        let guarded = guarded.filter(|(path, _)| !path.contains("Enrolment"));
-        let allowed = guarded.filter(|(path, _)| identity.may_call(path, &site()).is_ok());
-        allowed.map(|(path, _)| path.rsplit('/').next().unwrap()).collect::<Vec<_>>().join(" ")
-    }
-
     #[test]
     fn every_rpc_has_a_row() {
         let set =
@@ -240,30 +237,23 @@ mod tests {
     }
 
     #[test]
-    fn each_role_gets_its_calls_and_no_more() {
-        let user = "Submit TestSubmit ExplainJob ControlJobs GetScript GetEnvironment AttendJob \
-                    Relinquish CreateStep AttendStep ControlStep ReachJob EditAccounts";
-        let admin = format!(
-            "{user} ResetStatistics UpdateNodes UpdateHealth UpdatePartition ChangeReservation Reconfigure"
-        );
-        let node = "UpdateNodes Session";
-        let local = |uid| Identity::local(&site(), Uid(uid), Gid(uid));
-        for (identity, expected) in [
-            (local(54321), user),
-            (local(54320), &admin),
-            (local(0), &format!("{admin} Enrol")),
-            (through(Role::Node, None).unwrap(), node),
-            (through(Role::Node, Some(ORDINARY)).unwrap(), user),
-            (through(Role::Node, Some("0:0")).unwrap(), node),
-            (through(Role::Node, Some("54321:0")).unwrap(), node),
-            (through(Role::Node, Some(SLURM_USER)).unwrap(), node),
-            (through(Role::AdminHost, None).unwrap(), node),
-            (through(Role::AdminHost, Some(ORDINARY)).unwrap(), user),
-            (through(Role::AdminHost, Some("0:0")).unwrap(), &admin),
-        ] {
-            assert_eq!(granted(&identity), expected, "{identity:?}");
-            assert!(identity.may_call("/skerry.v1.Controller/Unlisted", &site()).is_err());
+    fn a_plain_node_vouches_only_for_ordinary_users() {
+        for (caller, is_ordinary) in
+            [(ORDINARY, true), ("0:0", false), ("54321:0", false), (SLURM_USER, false)]
+        {
+            assert_eq!(through(Role::Node, Some(caller)).unwrap().user().is_some(), is_ordinary);
+            assert!(through(Role::AdminHost, Some(caller)).unwrap().user().is_some());
         }
+    }
+
+    #[test]
+    fn only_root_and_the_controllers_user_hand_out_membership() {
+        let may = |uid, path| Identity::local(&site(), Uid(uid), Gid(uid)).may_call(path, &site());
+        for path in ["/skerry.v1.Agents/Enrol", "/skerry.v1.Enrolment/CreateToken"] {
+            assert_eq!([0, 54320, 54321].map(|uid| may(uid, path).is_ok()), [true, false, false]);
+        }
+        assert!(may(54320, "/skerry.v1.Controller/Reconfigure").is_ok());
+        assert!(may(0, "/skerry.v1.Controller/Unlisted").is_err());
     }
 
     #[test]

@@ -4,10 +4,10 @@ use anyhow::{Context, Result, ensure};
 use prost::Message;
 use rcgen::{BasicConstraints, CertificateParams, CertificateSigningRequestParams, IsCa};
 use rcgen::{DistinguishedName, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, KeyUsagePurpose};
-use rcgen::{SanType, SignatureAlgorithm, SigningKey};
+use rcgen::{PublicKey, PublicKeyData, SanType, SignatureAlgorithm, SigningKey};
 use skerry_model::{Refusal, RefusalCode};
 use skerry_proto::store::v1::AuthorityRecord;
-use skerry_proto::{CONTROLLER_TLS_NAME, credential_message, node_tls_name, v1};
+use skerry_proto::{CONTROLLER_TLS_NAME, Fingerprint, credential_message, node_tls_name, pin, v1};
 use tonic::transport::{Certificate, ServerTlsConfig};
 
 use crate::records::keys::Table;
@@ -28,6 +28,10 @@ pub enum Role {
 }
 
 impl Role {
+    pub fn of(member: &v1::Member) -> Self {
+        if member.is_admin { Self::AdminHost } else { Self::Node }
+    }
+
     fn word(self) -> &'static str {
         match self {
             Self::Node => "node",
@@ -43,27 +47,57 @@ pub struct NodeIdentity {
     pub role: Role,
 }
 
-impl NodeIdentity {
-    /// Reads a certificate that TLS has verified.
-    pub fn of(der: &[u8]) -> Option<Self> {
-        let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
-        let subject = certificate.subject();
-        let name = subject.iter_common_name().next()?.as_str().ok()?.into();
-        let unit = subject.iter_organizational_unit().next()?.as_str().ok()?;
-        let role = [Role::Node, Role::AdminHost].into_iter().find(|role| role.word() == unit)?;
-        Some(Self { name, role })
+/// Reads a certificate that TLS has verified. Also gives the fingerprint of its key.
+pub fn read_certificate(der: &[u8]) -> Option<(NodeIdentity, Fingerprint)> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    let subject = certificate.subject();
+    let name = subject.iter_common_name().next()?.as_str().ok()?.into();
+    let unit = subject.iter_organizational_unit().next()?.as_str().ok()?;
+    let role = [Role::Node, Role::AdminHost].into_iter().find(|role| role.word() == unit)?;
+    Some((NodeIdentity { name, role }, Fingerprint::of(certificate.public_key().raw)))
+}
+
+/// A name that is fit for a certificate, and a public key whose owner has signed for it.
+pub struct Applicant {
+    name: String,
+    public_key: PublicKey,
+}
+
+impl Applicant {
+    /// Takes nothing but the public key from the request.
+    pub fn new(name: &str, signing_request: &str) -> Result<Self, Refusal> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        if !(1..=MAX_NODE_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_plain) {
+            return Err(RefusalCode::InvalidNodeName.because(format!(
+                "a node's name takes 1 to {MAX_NODE_NAME_BYTES} letters, digits, '-', '_' and '.'"
+            )));
+        }
+        let request = CertificateSigningRequestParams::from_pem(signing_request);
+        Ok(Self { name: name.into(), public_key: request.map_err(unusable)?.public_key })
     }
+
+    pub fn key(&self) -> Fingerprint {
+        Fingerprint::of(&self.public_key.subject_public_key_info())
+    }
+}
+
+fn unusable(error: rcgen::Error) -> Refusal {
+    RefusalCode::InvalidArgument.because(format!("signing_request: {error}"))
 }
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     /// In PEM.
     pub certificate: String,
+    /// Of that certificate. Tokens carry it.
+    pub fingerprint: Fingerprint,
 }
 
-/// Valid from 1975 to 4096, so that no machine's clock, however wrong, cuts it off.
+/// Valid from 1970 to 4096, so that no machine's clock, however wrong, cuts it off. It is the
+/// member's term that runs out, by the controller's clock.
 fn params_for(name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
+    params.not_before = rcgen::date_time_ymd(1970, 1, 1);
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -97,44 +131,33 @@ impl Authority {
 
     fn from_record(AuthorityRecord { certificate, key }: AuthorityRecord) -> Result<Self> {
         let issuer = Issuer::from_ca_cert_pem(&certificate, KeyPair::from_pem(&key)?)?;
-        Ok(Self { issuer, certificate })
+        let fingerprint = pin::fingerprint_of(&certificate).context("it has no certificate")?;
+        Ok(Self { issuer, certificate, fingerprint })
     }
 
-    /// Serves under a fresh key, and only to those who hold one of this authority's certificates.
+    /// Serves under a fresh key, to holders of this authority's certificates and to those with none.
+    /// The latter know the authority only by its fingerprint, so its certificate is sent along.
     pub fn server_tls(&self) -> Result<ServerTlsConfig> {
         let (key, mut params) = (KeyPair::generate_for(KEY_KIND)?, params_for(CONTROLLER_TLS_NAME));
         params.subject_alt_names = vec![SanType::DnsName(CONTROLLER_TLS_NAME.try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let certificate = params.signed_by(&key, &self.issuer)?.pem();
+        let chain = params.signed_by(&key, &self.issuer)?.pem() + self.certificate.as_str();
         Ok(ServerTlsConfig::new()
-            .identity(tonic::transport::Identity::from_pem(certificate, key.serialize_pem()))
-            .client_ca_root(Certificate::from_pem(&self.certificate)))
+            .identity(tonic::transport::Identity::from_pem(chain, key.serialize_pem()))
+            .client_ca_root(Certificate::from_pem(&self.certificate))
+            .client_auth_optional(true))
     }
 
-    /// Takes nothing but the public key from the request. The result is good for dialling the
-    /// controller and for serving as that one node, and so cannot pose as a controller.
-    pub fn certify(&self, node: &NodeIdentity, signing_request: &str) -> Result<String, Refusal> {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        if !(1..=MAX_NODE_NAME_BYTES).contains(&node.name.len()) || !node.name.bytes().all(is_plain)
-        {
-            return Err(RefusalCode::InvalidNodeName.because(format!(
-                "a node's name takes 1 to {MAX_NODE_NAME_BYTES} letters, digits, '-', '_' and '.'"
-            )));
-        }
-        let mut params = params_for(&node.name);
-        params.distinguished_name.push(DnType::OrganizationalUnitName, node.role.word());
+    /// The result is good for dialling the controller and for serving as that one node, and so
+    /// cannot pose as a controller.
+    pub fn certify(&self, applicant: &Applicant, role: Role) -> Result<String, Refusal> {
+        let mut params = params_for(&applicant.name);
+        params.distinguished_name.push(DnType::OrganizationalUnitName, role.word());
         params.extended_key_usages =
             vec![ExtendedKeyUsagePurpose::ClientAuth, ExtendedKeyUsagePurpose::ServerAuth];
-        CertificateSigningRequestParams::from_pem(signing_request)
-            .and_then(|request| {
-                let name = node_tls_name(&node.name).try_into()?;
-                params.subject_alt_names = vec![SanType::DnsName(name)];
-                params.signed_by(&request.public_key, &self.issuer)
-            })
-            .map(|certificate| certificate.pem())
-            .map_err(|error| {
-                RefusalCode::InvalidArgument.because(format!("signing_request: {error}"))
-            })
+        let name = node_tls_name(&applicant.name).try_into().map_err(unusable)?;
+        params.subject_alt_names = vec![SanType::DnsName(name)];
+        Ok(params.signed_by(&applicant.public_key, &self.issuer).map_err(unusable)?.pem())
     }
 
     /// Vouches for the claims, to every node of the cluster.

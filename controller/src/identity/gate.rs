@@ -6,16 +6,18 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use http::{Request, Response};
-use skerry_model::{Gid, Refusal, RefusalCode, Uid};
+use skerry_model::{Gid, RefusalCode, Uid};
+use skerry_proto::lobby::Ticket;
 use skerry_proto::{CALLER_HEADER, OpenCalls, Place, status_of};
 use tonic::Status;
 use tonic::body::Body;
-use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo, UdsConnectInfo};
+use tonic::transport::server::{TlsConnectInfo, UdsConnectInfo};
 use tower::Service;
 
-use super::{Identity, NodeIdentity, Users};
+use super::access::is_for_newcomers;
+use super::{Connections, Identity, NodeIdentity, Users};
 use crate::statistics::Statistics;
-use crate::view::{Site, Views};
+use crate::view::{View, Views};
 
 /// Well under the number of callers that may wait for jobs.
 const MAX_CALLS_PER_USER: u32 = 32_768;
@@ -26,19 +28,42 @@ pub struct Gate<S> {
     services: S,
     views: Views,
     users: Arc<Users>,
+    connections: Arc<Connections>,
     calls: OpenCalls,
     statistics: Arc<Statistics>,
 }
 
 impl<S> Gate<S> {
-    pub fn new(services: S, views: Views, users: Arc<Users>, statistics: Arc<Statistics>) -> Self {
-        Self { services, views, users, calls: OpenCalls::at_most(MAX_CALLS_PER_USER), statistics }
+    pub fn new(
+        services: S,
+        views: Views,
+        users: Arc<Users>,
+        connections: Arc<Connections>,
+        statistics: Arc<Statistics>,
+    ) -> Self {
+        Self {
+            services,
+            views,
+            users,
+            connections,
+            calls: OpenCalls::at_most(MAX_CALLS_PER_USER),
+            statistics,
+        }
     }
 
     /// Gives the call's place among its user's open ones.
     async fn admit(&mut self, request: &mut Request<Body>) -> Result<Option<Place>, Status> {
+        if let Some(tls) = request.extensions().get::<TlsConnectInfo<Ticket>>() {
+            let ticket = tls.get_ref().clone();
+            let is_newcomer = is_for_newcomers(request.uri().path());
+            let address = ticket.address;
+            request.extensions_mut().insert(ticket);
+            if is_newcomer {
+                return self.connections.count_join(address, Instant::now()).map(|()| None);
+            }
+        }
         let view = self.views.borrow().clone();
-        let (mut identity, node) = identify(request, &view.site).map_err(|it| status_of(&it))?;
+        let (mut identity, node) = identify(request, &self.connections, &view)?;
         let place = identity.user().map(|user| self.calls.admit(user.caller.uid)).transpose()?;
         let book = view.snapshot.accounts();
         if let Some(user) = identity.user().filter(|_| book.has_promoted_users()) {
@@ -52,28 +77,28 @@ impl<S> Gate<S> {
     }
 }
 
-/// Also gives the node through which the call came.
+/// Also gives the node through which the call came, and leaves its holder among the extensions.
 fn identify(
-    request: &Request<Body>,
-    site: &Site,
-) -> Result<(Identity, Option<NodeIdentity>), Refusal> {
+    request: &mut Request<Body>,
+    connections: &Connections,
+    view: &View,
+) -> Result<(Identity, Option<NodeIdentity>), Status> {
     let connection = request.extensions();
     if let Some(peer) = connection.get::<UdsConnectInfo>().and_then(|socket| socket.peer_cred) {
-        return Ok((Identity::local(site, Uid(peer.uid()), Gid(peer.gid())), None));
+        return Ok((Identity::local(&view.site, Uid(peer.uid()), Gid(peer.gid())), None));
     }
-    let chain = connection.get::<TlsConnectInfo<TcpConnectInfo>>().and_then(|tls| tls.peer_certs());
-    let node = chain.and_then(|chain| NodeIdentity::of(chain.first()?));
-    let node = node.ok_or_else(|| RefusalCode::AccessDenied.because("the caller is unknown"))?;
+    let unknown = || status_of(&RefusalCode::AccessDenied.because("the caller is unknown"));
+    let (node, holder) = connections.identify(connection.get().ok_or_else(unknown)?, view)?;
+    request.extensions_mut().insert(holder);
     // Were there two, one might be the user's own, passed on by a careless relay.
     let mut headers = request.headers().get_all(CALLER_HEADER).iter();
-    match (headers.next(), headers.next()) {
+    let identity = match (headers.next(), headers.next()) {
         (header, None) => {
-            let identity =
-                Identity::remote(site, node.clone(), header.map(|value| value.as_bytes()))?;
-            Ok((identity, Some(node)))
+            Identity::remote(&view.site, node.clone(), header.map(|value| value.as_bytes()))
         }
         _ => Err(RefusalCode::InvalidUser.because("the caller is named twice")),
-    }
+    };
+    Ok((identity.map_err(|it| status_of(&it))?, Some(node)))
 }
 
 impl<S> Service<Request<Body>> for Gate<S>

@@ -30,6 +30,8 @@ pub enum Table {
     FinishedByUser = b'I',
     /// Job.
     Live = b'J',
+    /// Name.
+    Member = b'K',
     /// Node, a zero, ring, place in the ring.
     Health = b'L',
     /// Nothing.
@@ -42,6 +44,8 @@ pub enum Table {
     Answer = b'R',
     /// Job, restarts, step.
     FinishedStep = b'S',
+    /// Id.
+    Token = b'T',
     /// Name.
     Reservation = b'V',
     /// `s` and an association's id, or `q` and a QOS's.

@@ -9,6 +9,7 @@ mod history;
 pub mod keys;
 mod live;
 mod purge;
+pub mod roll;
 pub mod timeline;
 
 use std::ops::ControlFlow;

@@ -4,8 +4,10 @@ mod accounts;
 mod agents;
 mod attend;
 mod controller;
+mod enrolment;
 mod fabric;
 mod history;
+mod join;
 mod list;
 mod lookup;
 mod named;
@@ -25,13 +27,14 @@ use std::sync::Arc;
 use skerry_model::{Refusal, RefusalCode, Timestamp};
 use skerry_proto::v1::agents_server::AgentsServer;
 use skerry_proto::v1::controller_server::ControllerServer;
+use skerry_proto::v1::enrolment_server::EnrolmentServer;
 use skerry_proto::{FILE_DESCRIPTOR_SET, MAX_MESSAGE_BYTES, status_of};
 use tonic::service::Routes;
 use tonic::{Request, Status};
 
 use crate::attendance::Attendance;
 use crate::directory::{Directory, Route};
-use crate::identity::{Authority, Gate, Identity, NodeIdentity, User, Users};
+use crate::identity::{Authority, Connections, Gate, Holder, Identity, NodeIdentity, User, Users};
 use crate::records::Contents;
 use crate::store::{Store, StoreError};
 use crate::view::{View, Views};
@@ -52,6 +55,9 @@ pub struct Services {
     pub users: Arc<Users>,
     pub filter: Arc<crate::hooks::filter::Filter>,
     pub authority: Arc<Authority>,
+    pub connections: Arc<Connections>,
+    /// Wakes the sessions, to tell their agents of a new configuration.
+    pub reconfigured: tokio::sync::watch::Sender<()>,
     /// Where agents on this machine reach the TLS port.
     pub address: SocketAddr,
     pub started: Timestamp,
@@ -62,19 +68,23 @@ impl Services {
         let (reporter, health) = tonic_health::server::health_reporter();
         reporter.set_serving::<ControllerServer<Self>>().await;
         reporter.set_serving::<AgentsServer<Self>>().await;
+        reporter.set_serving::<EnrolmentServer<Self>>().await;
         let reflection = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .build_v1()?;
         let (views, users) = (self.views.clone(), self.users.clone());
-        let statistics = self.statistics.clone();
+        let (connections, statistics) = (self.connections.clone(), self.statistics.clone());
+        let enrolment = EnrolmentServer::new(self.clone())
+            .max_decoding_message_size(enrolment::MAX_MESSAGE_BYTES);
         let agents = AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let controller = ControllerServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let routes = Routes::new(controller).add_service(agents);
+        let routes = Routes::new(controller).add_service(agents).add_service(enrolment);
         Ok(Gate::new(
             routes.add_service(health).add_service(reflection).prepare(),
             views,
             users,
+            connections,
             statistics,
         ))
     }
@@ -95,6 +105,16 @@ fn route_of<T>(request: &Request<T>) -> Route {
         Some(Some(node)) => Route::Agent(node.name.as_str().into()),
         _ => Route::Direct,
     }
+}
+
+/// Something that the gate has found out about a call on the TLS port.
+fn extension<E: Clone + Send + Sync + 'static, T>(request: &Request<T>) -> Result<E, Status> {
+    let local = || refuse(RefusalCode::AccessDenied.because("the caller is no node"));
+    request.extensions().get().cloned().ok_or_else(local)
+}
+
+fn holder_of<T>(request: &Request<T>) -> Result<Arc<Holder>, Status> {
+    extension(request)
 }
 
 /// Takes a call apart into who makes it and what it says.

@@ -88,7 +88,8 @@ impl Services {
             let unlisted = NodeConfig::new(node);
             let config = view.site.node(node).unwrap_or(&unlisted);
             let address = self.directory.address(config, &view.site.settings);
-            v1::NodeAddress { node: node.into(), address, ..Default::default() }
+            let found = v1::NodeAddress { node: node.into(), address, ..Default::default() };
+            view.roll.pinned(found, &view.site, now())
         };
         let nodes = Vec::from_iter(nodes.iter().map(address_of));
         if claims.step.is_none() {

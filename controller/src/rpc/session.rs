@@ -2,13 +2,14 @@
 
 use std::convert::Infallible;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use skerry_model::{AttemptEnd, EndCause, Launch, NodeLoad, Order, RefusalCode};
 use skerry_model::{AttemptId, StopCause};
 use skerry_proto::v1::agent_message::Message as FromAgent;
 use skerry_proto::v1::controller_message::Message as ToAgent;
-use skerry_proto::{Wire, v1};
+use skerry_proto::{Fingerprint, Wire, v1};
 use skerry_scheduler::Registration;
 use skerry_topology::Machine;
 use tokio::sync::mpsc;
@@ -17,8 +18,9 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 use super::{Services, refuse};
+use crate::identity::Holder;
 use crate::store::{StoreError, StoreResult};
-use crate::writer::{Arrival, Command, Dispatch, Report, SessionId};
+use crate::writer::{Arrival, Command, Dispatch, Report, SessionId, login_welcome};
 
 const HELLO_PATIENCE: Duration = Duration::from_secs(30);
 const MISSED_HEARTBEATS: u32 = 3;
@@ -34,13 +36,15 @@ pub type Outbound = ReceiverStream<Result<v1::ControllerMessage, Status>>;
 struct Session {
     services: Services,
     id: SessionId,
+    holder: Arc<Holder>,
     peer: IpAddr,
     outbound: mpsc::Sender<Result<v1::ControllerMessage, Status>>,
 }
 
-pub fn start(services: Services, node: &str, peer: IpAddr, inbound: Inbound) -> Outbound {
+pub fn start(services: Services, holder: Arc<Holder>, peer: IpAddr, inbound: Inbound) -> Outbound {
     let (outbound, stream) = mpsc::channel(MESSAGES_IN_FLIGHT);
-    let session = Session { services, id: SessionId::new(node), peer, outbound };
+    let id = SessionId::new(&holder.certified.name);
+    let session = Session { services, id, holder, peer, outbound };
     tokio::spawn(async move {
         let Err(why) = session.run(inbound).await;
         tracing::info!("the session of node {} ended: {}", session.id.node, why.message());
@@ -63,18 +67,51 @@ impl Session {
         let Some(FromAgent::Hello(hello)) = self.unpack(first).await? else {
             return Err(refuse(RefusalCode::InvalidArgument.because("a session opens with Hello")));
         };
-        let (orders, queue) = mpsc::channel(WAITING_ORDERS);
-        let (load, session) = (stamped(hello.load.unwrap_or_default())?, self.id.clone());
         // Before the node can be given work, so that nobody is sent to the port of an earlier agent.
         self.services.directory.arrive(&self.id, self.peer, hello.port);
-        let arrival = Box::new(Arrival { session, registration: self.read(hello)?, load, orders });
-        let welcome = self.services.writer.ask(|reply| Command::Register(arrival, reply)).await?;
+        let (orders, queue) = mpsc::channel(WAITING_ORDERS);
+        let (welcome, _no_orders) = match self.welcome_as_login() {
+            Some(welcome) => (welcome, Some(orders)),
+            None => {
+                let (load, session) = (stamped(hello.load.unwrap_or_default())?, self.id.clone());
+                let arrival = Arrival { session, registration: self.read(hello)?, load, orders };
+                let register = |reply| Command::Register(Box::new(arrival), reply);
+                (self.services.writer.ask(register).await?, None)
+            }
+        };
         let interval = Duration::from_millis(welcome.heartbeat_interval);
-        self.send(ToAgent::Welcome(welcome)).await?;
+        let digest = self.services.view().site.digest;
+        self.send(ToAgent::Welcome(v1::Welcome { configuration: digest.0.into(), ..welcome }))
+            .await?;
         tracing::info!("node {} is connected", self.id.node);
         tokio::select! {
             ended = self.listen(inbound, interval) => ended,
             ended = self.relay(queue) => ended,
+            ended = self.announce_configurations(digest) => ended,
+        }
+    }
+
+    /// The scheduler never hears of a login node, and so the writer passes over its reports.
+    fn welcome_as_login(&self) -> Option<v1::Welcome> {
+        let view = self.services.view();
+        let is_login = view.roll.member(&self.id.node).is_some_and(|member| member.is_login);
+        is_login.then(|| login_welcome(&view.site.settings, view.epoch))
+    }
+
+    /// Nothing passes in either direction from the moment that the node is shut out.
+    fn check_standing(&self) -> Result<(), Status> {
+        let view = self.services.views.borrow();
+        Ok(view.roll.standing(&self.holder, &view.site, crate::now()).map(drop)?)
+    }
+
+    async fn announce_configurations(&self, mut told: Fingerprint) -> Result<Infallible, Status> {
+        let mut reconfigured = self.services.reconfigured.subscribe();
+        loop {
+            let digest = self.services.view().site.digest;
+            if std::mem::replace(&mut told, digest) != digest {
+                self.send(ToAgent::Reconfigured(digest.0.into())).await?;
+            }
+            reconfigured.changed().await.map_err(|_| crate::writer::stopping())?;
         }
     }
 
@@ -84,6 +121,7 @@ impl Session {
         received: Option<v1::AgentMessage>,
     ) -> Result<Option<FromAgent>, Status> {
         let received = received.ok_or_else(|| Status::unavailable("the agent left"))?;
+        self.check_standing()?;
         if !received.gpu_use.is_empty() {
             let reports = Wire::from_wire(received.gpu_use)?;
             self.services.writer.tell(Command::GpuUse(self.id.clone(), reports)).await?;
@@ -218,6 +256,7 @@ impl Session {
     }
 
     async fn send(&self, message: ToAgent) -> Result<(), Status> {
+        self.check_standing()?;
         let message = Ok(v1::ControllerMessage { message: Some(message) });
         let sent = self.outbound.send_timeout(message, SEND_PATIENCE).await;
         sent.map_err(|_| Status::unavailable("the agent takes no orders"))

@@ -11,7 +11,7 @@ use super::harness::{Cluster, fresh_key, job, naming, refusal};
 /// Users without a name go by their number.
 const ALICES_NAME: &str = "54321";
 
-fn request(before: &Accounts, change: impl FnOnce(&mut Accounts)) -> v1::EditAccountsRequest {
+pub fn request(before: &Accounts, change: impl FnOnce(&mut Accounts)) -> v1::EditAccountsRequest {
     let mut after = before.clone();
     change(&mut after);
     let (revision, changes) = (before.revision(), after.changes_since(before));
@@ -19,7 +19,7 @@ fn request(before: &Accounts, change: impl FnOnce(&mut Accounts)) -> v1::EditAcc
     v1::EditAccountsRequest { request_key: fresh_key(), edit: edit.to_wire(), is_trial: false }
 }
 
-async fn book(cluster: &Cluster) -> Accounts {
+pub async fn book(cluster: &Cluster) -> Accounts {
     let pages = cluster.client().get_accounts(v1::GetAccountsRequest {}).await;
     let page = pages.unwrap().into_inner().message().await.unwrap().unwrap();
     Accounts::from_records(Vec::from_wire(page.records).unwrap())
@@ -31,7 +31,7 @@ async fn send(cluster: &Cluster, request: v1::EditAccountsRequest) -> Result<boo
     answer.map(|answer| !answer.into_inner().is_stale).map_err(refusal)
 }
 
-async fn edit(cluster: &Cluster, change: impl FnOnce(&mut Accounts)) {
+pub async fn edit(cluster: &Cluster, change: impl FnOnce(&mut Accounts)) {
     assert_eq!(send(cluster, request(&book(cluster).await, change)).await, Ok(true));
 }
 

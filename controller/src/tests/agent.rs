@@ -23,14 +23,22 @@ pub struct Credentials {
 }
 
 pub fn signing_request() -> (String, String) {
-    let key = KeyPair::generate().unwrap();
-    let request = CertificateParams::default().serialize_request(&key).unwrap();
+    signing_request_for(&KeyPair::generate().unwrap())
+}
+
+fn signing_request_for(key: &KeyPair) -> (String, String) {
+    let request = CertificateParams::default().serialize_request(key).unwrap();
     (request.pem().unwrap(), key.serialize_pem())
 }
 
 impl Credentials {
+    /// A node keeps its key, since a new one would shut out its earlier connections.
     pub async fn enrol(cluster: &Cluster, node: &str) -> Self {
-        let (signing_request, key) = signing_request();
+        let file = cluster.folder.path().join(format!("{node}.key"));
+        let kept = std::fs::read_to_string(&file).map(|pem| KeyPair::from_pem(&pem).unwrap());
+        let (signing_request, key) =
+            kept.map_or_else(|_| signing_request(), |key| signing_request_for(&key));
+        std::fs::write(file, &key).unwrap();
         let request = v1::EnrolRequest { node: node.into(), signing_request };
         let answer = AgentsClient::new(cluster.socket.clone()).enrol(request).await.unwrap();
         Self { enrolment: answer.into_inner(), key: Some(key) }
@@ -66,7 +74,11 @@ impl Agent {
     }
 
     pub async fn open(cluster: &Cluster, hello: v1::Hello) -> Result<Self, Status> {
-        let mut client = AgentsClient::new(Credentials::enrol(cluster, "n1").await.channel());
+        Self::with(&Credentials::enrol(cluster, "n1").await, hello).await
+    }
+
+    pub async fn with(credentials: &Credentials, hello: v1::Hello) -> Result<Self, Status> {
+        let mut client = AgentsClient::new(credentials.channel());
         let (reports, stream) = mpsc::channel(16);
         let orders = client.session(ReceiverStream::new(stream)).await?.into_inner();
         let mut agent = Self { welcome: v1::Welcome::default(), reports, orders };

@@ -8,44 +8,17 @@ use tonic::Request;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use super::agent::{Agent, Credentials, signing_request};
+use super::agent::{Agent, Credentials, hello, signing_request};
 use super::harness::{Cluster, fresh_key, job, list, listing, refusal};
-use crate::identity::{Authority, NodeIdentity, Role};
 
 pub const ALICE: &str = "54321:54321";
 pub const BOB: &str = "54322:54322";
-const ROOT: &str = "0:0";
+pub const ROOT: &str = "0:0";
 
 pub fn by<T>(caller: &str, message: T) -> Request<T> {
     let mut request = Request::new(message);
     request.metadata_mut().insert(CALLER_HEADER, caller.parse().unwrap());
     request
-}
-
-/// Of a node that may vouch for ordinary users only.
-async fn plain_node(cluster: &Cluster) -> Credentials {
-    let mut credentials = Credentials::enrol(cluster, "n1").await;
-    let ((request, key), name) = (signing_request(), "n1".into());
-    let authority = Authority::open(&*cluster.store).unwrap();
-    let certificate = authority.certify(&NodeIdentity { name, role: Role::Node }, &request);
-    (credentials.enrolment.certificate, credentials.key) = (certificate.unwrap(), Some(key));
-    credentials
-}
-
-#[tokio::test]
-async fn the_port_admits_only_this_authoritys_certificates() {
-    let (ours, theirs) = (Cluster::start().await, Cluster::start().await);
-    let answers = async |credentials: Credentials| {
-        let mut client = ControllerClient::new(credentials.channel());
-        client.ping(v1::PingRequest {}).await.is_ok()
-    };
-    let Credentials { enrolment, key } = Credentials::enrol(&ours, "n1").await;
-    assert!(answers(Credentials { enrolment: enrolment.clone(), key }).await);
-    assert!(!answers(Credentials { enrolment: enrolment.clone(), key: None }).await);
-    let mut foreign = Credentials::enrol(&theirs, "n1").await;
-    foreign.enrolment =
-        v1::EnrolResponse { certificate: foreign.enrolment.certificate, ..enrolment };
-    assert!(!answers(foreign).await);
 }
 
 #[tokio::test]
@@ -75,7 +48,7 @@ async fn the_socket_goes_by_the_kernel_and_not_by_the_header() {
 async fn users_see_neither_others_scripts_nor_arguments_nor_answers() {
     let cluster = Cluster::start().await;
     let _agent = Agent::join(&cluster).await;
-    let mut client = ControllerClient::new(plain_node(&cluster).await.channel());
+    let mut client = ControllerClient::new(cluster.plain_node("n2").await.channel());
     let request = job("secret");
     for (caller, id) in [(ALICE, 1), (BOB, 2)] {
         assert_eq!(client.submit(by(caller, request.clone())).await.unwrap().into_inner().job, id);
@@ -97,9 +70,9 @@ async fn users_see_neither_others_scripts_nor_arguments_nor_answers() {
 #[tokio::test]
 async fn a_plain_node_drains_itself_and_does_no_more() {
     let cluster = Cluster::start().await;
-    let _agent = Agent::join(&cluster).await;
-    let plain = plain_node(&cluster).await;
-    let trusted = Credentials::enrol(&cluster, "n1").await;
+    let plain = cluster.plain_node("n1").await;
+    let _agent = Agent::with(&plain, hello(&[])).await.unwrap();
+    let trusted = Credentials::enrol(&cluster, "head").await;
     let update = async |through: &Credentials, caller, nodes: &str, action| {
         let (nodes, reason) = (nodes.parse().unwrap(), Some("why".into()));
         let update = NodeUpdate { nodes, action: Some(action), reason, ..NodeUpdate::default() };

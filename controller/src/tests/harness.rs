@@ -88,7 +88,9 @@ pub struct Cluster {
     pub controller: Controller,
     pub store: Arc<FlakyStore>,
     pub socket: Channel,
-    settings: Settings,
+    pub address: std::net::SocketAddr,
+    /// For the next start.
+    pub settings: Settings,
     pub folder: TempDir,
 }
 
@@ -112,10 +114,11 @@ impl Cluster {
     async fn launch(settings: Settings, store: Arc<FlakyStore>, folder: TempDir) -> Self {
         let run_dir = RunDir(folder.path().join("run"));
         let listeners = Listeners::bind(&settings.controller, &run_dir).unwrap();
+        let address = listeners.address;
         let controller =
             Controller::serve(settings.clone(), store.clone(), listeners).await.unwrap();
         let socket = connect_unix(&run_dir.controller_socket()).await.unwrap();
-        Self { controller, store, socket, settings, folder }
+        Self { controller, store, socket, address, settings, folder }
     }
 
     pub async fn restart(self) -> Self {

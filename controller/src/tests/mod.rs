@@ -7,6 +7,7 @@ mod guards;
 mod harness;
 mod history;
 mod jobs;
+mod joining;
 mod privacy;
 mod sessions;
 mod steps;

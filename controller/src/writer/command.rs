@@ -40,6 +40,7 @@ pub enum Request {
     UpdateHealth { caller: Caller, update: HealthUpdate },
     UpdatePartition(PartitionUpdate),
     ChangeReservation(Box<skerry_model::ReservationChange>),
+    Roll(super::RollChange),
 }
 
 /// What an agent's session passes on.
@@ -66,6 +67,8 @@ pub enum Command {
     /// With the groups of the job's owner, where they are known.
     Explain(JobRef, Vec<String>, Reply<skerry_model::Prospect>),
     Reconfigure(Arc<Site>, Reply<()>),
+    /// It needs no key, since a repeat changes nothing.
+    Enrol(Box<crate::identity::Application>, Reply<()>),
     Register(Box<Arrival>, Reply<v1::Welcome>),
     Report(SessionId, Report),
     /// It may come before the session's registration, which tells of ends too.

@@ -122,6 +122,7 @@ impl Writer {
             Command::Estimate(_, reply) => drop(reply.send(Err(refusal))),
             Command::Explain(_, _, reply) => drop(reply.send(Err(refusal))),
             Command::Reconfigure(_, reply) => drop(reply.send(Err(refusal))),
+            Command::Enrol(_, reply) => drop(reply.send(Err(refusal))),
             Command::Register(_, reply) => drop(reply.send(Err(refusal))),
             // The reloaded state asks for the hook again.
             Command::HookEnded(..) => {}

@@ -97,6 +97,7 @@ impl Engine {
             Request::Submit { submission, contents, route } => {
                 return self.submit(*submission, contents, route, round);
             }
+            Request::Roll(change) => return self.change_roll(change, round),
             Request::CreateStep(wish) => return self.create_step(&wish, round),
             Request::Control { caller, filter, action, groups, coordinated } => {
                 let refusals =

@@ -12,6 +12,7 @@ use super::sessions::{Sessions, welcome};
 use super::waiting::WaitingSteps;
 use crate::attendance::Ward;
 use crate::directory::Route;
+use crate::identity::Roll;
 use crate::records::{self, Answers, Purge, SchedulerHistory};
 use crate::store::{Store, StoreResult, Writes};
 use crate::view::{Site, View};
@@ -90,6 +91,7 @@ pub struct Engine {
     pub(super) store: Arc<dyn Store>,
     history: SchedulerHistory,
     pub(super) site: Arc<Site>,
+    pub(super) roll: Arc<Roll>,
     meta: Meta,
     purge: Purge,
     pub wake_at: Option<Timestamp>,
@@ -110,12 +112,14 @@ impl Engine {
         meta.epoch += 1;
         records::stage_meta(&mut round.writes, &meta);
         let waiting = WaitingSteps::default();
+        let roll = Arc::new(records::roll::load(&*store)?);
         Ok(Self {
             scheduler,
             waiting,
             store,
             history,
             site,
+            roll,
             meta,
             purge: Purge::default(),
             wake_at: None,
@@ -149,6 +153,10 @@ impl Engine {
                 sessions.renew(&self.site.settings, &site.settings);
                 self.site = site;
                 round.replies.hold(reply, Ok(()));
+            }
+            Command::Enrol(application, reply) => {
+                let answer = self.enrol(&application, round);
+                round.replies.hold(reply, answer);
             }
             Command::Register(arrival, reply) => {
                 let Arrival { session, registration, load, orders } = *arrival;
@@ -223,7 +231,8 @@ impl Engine {
         self.wake_at = [steps_at, batch.wake_at, purge_at].into_iter().flatten().min();
         let (snapshot, site) = (self.scheduler.snapshot(), self.site.clone());
         let founded = Timestamp(self.meta.founded);
-        let view = Arc::new(View { snapshot, batch: self.meta.batch, founded, site });
+        let (epoch, roll) = (self.meta.epoch, self.roll.clone());
+        let view = Arc::new(View { snapshot, batch: self.meta.batch, epoch, founded, site, roll });
         Ok(Outcome {
             view,
             epoch: self.meta.epoch,

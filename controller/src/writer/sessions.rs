@@ -109,9 +109,19 @@ pub fn welcome(settings: &Settings, epoch: u64, node: &str, admission: &Admissio
         topology_address: place.address,
         topology_pattern: place.pattern,
         hooks: node_hooks(&settings.hooks.node),
-        // The session adds these.
+        // The session adds it.
         configuration: Vec::new(),
         is_login: false,
+    }
+}
+
+pub fn login_welcome(settings: &Settings, epoch: u64) -> v1::Welcome {
+    v1::Welcome {
+        epoch,
+        heartbeat_interval: heartbeat_interval(settings).to_wire(),
+        cluster: settings.cluster_name.clone(),
+        is_login: true,
+        ..v1::Welcome::default()
     }
 }
 

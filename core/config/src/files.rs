@@ -21,6 +21,8 @@ pub struct Files {
     open: Vec<PathBuf>,
     bytes_read: usize,
     files_read: usize,
+    /// If set, it gathers each file that is read by name, with its lines.
+    pub kept: Option<Vec<(PathBuf, Vec<Line>)>>,
 }
 
 impl Files {
@@ -28,7 +30,11 @@ impl Files {
         let text = self.text_of(path).map_err(|cause| {
             Origin { file: path.into(), line: None }.error(format!("cannot be read: {cause}"))
         })?;
-        self.lines_of(path, &text)
+        let lines = self.lines_of(path, &text)?;
+        if let Some(kept) = &mut self.kept {
+            kept.push((path.into(), lines.clone()));
+        }
+        Ok(lines)
     }
 
     /// A file that is not there has no lines.

@@ -1,5 +1,6 @@
 //! slurm.conf and its companions, read into typed settings.
 
+mod copy;
 mod enforcement;
 mod fabric;
 mod files;
@@ -8,6 +9,7 @@ mod health;
 mod history;
 mod hooks;
 mod keys;
+mod lifetime;
 mod listing;
 mod load;
 mod nodes;
@@ -22,12 +24,14 @@ mod sizes;
 mod syntax;
 mod values;
 
+pub use copy::CopiedFile;
 pub use enforcement::Enforcement;
 pub use fabric::{Block, Fabric, FabricAddress, Switch};
 pub use health::{FreeSpace, HealthProgram, HealthSettings, Occupancy};
 pub use history::HistorySettings;
 pub use hooks::{Hooks, NodeHooks, Private, PrologFlags, SubmitFilter};
-pub use load::{Loaded, inspect, inspect_amended, load};
+pub use lifetime::{lifetime_text, parse_lifetime};
+pub use load::{Loaded, inspect, inspect_amended, load, load_with_copy};
 pub use paths::{HardwareSources, expand_path, locate, named};
 pub use planning::Planning;
 pub use preemption::{PreemptBy, PreemptionSettings};

@@ -106,6 +106,7 @@ impl Listing {
         }
         self.add("SlurmctldPort", controller.port);
         self.add("SlurmUser", controller.admin_user.as_deref().unwrap_or("root"));
+        self.add("CertificateLifetime", crate::lifetime_text(controller.certificate_lifetime));
         self.add_path("MailProg", Some(&controller.mail_program));
         let age = Some(controller.finished_job_age).filter(|&age| age != FOR_EVER);
         self.add_seconds("MinJobAge", age.unwrap_or_default());

@@ -37,7 +37,21 @@ impl Loaded {
 
 /// The settings that a daemon may run with. No path gives those of an unconfigured cluster.
 pub fn load(path: Option<&Path>) -> Result<Loaded, ConfigError> {
-    let loaded = path.map(inspect).transpose()?.unwrap_or_default();
+    unless_blocked(path.map(inspect).transpose()?.unwrap_or_default())
+}
+
+/// Like [`load`], and fills in [`Settings::copy`] from the very text that it reads.
+pub fn load_with_copy(path: Option<&Path>) -> Result<Loaded, ConfigError> {
+    let Some(path) = path else { return load(None) };
+    let mut files = Files::default();
+    files.kept = Some(Vec::new());
+    let mut loaded = unless_blocked(read_all(path, &[], &mut files)?)?;
+    let source = loaded.settings.source.as_deref().unwrap_or(path);
+    loaded.settings.copy = crate::copy::of(source, &files.kept.unwrap_or_default())?.into();
+    Ok(loaded)
+}
+
+fn unless_blocked(loaded: Loaded) -> Result<Loaded, ConfigError> {
     let blockers: Vec<&Notice> = loaded.blockers().collect();
     let [Notice { origin, key, consequence, .. }, others @ ..] = &blockers[..] else {
         return Ok(loaded);
@@ -58,7 +72,15 @@ pub fn inspect(path: &Path) -> Result<Loaded, ConfigError> {
 
 /// Like [`inspect`], as if the file went on with these texts, each under a name for messages.
 pub fn inspect_amended(path: &Path, amendments: &[(&str, &str)]) -> Result<Loaded, ConfigError> {
-    let (mut files, mut report) = (Files::default(), Report::default());
+    read_all(path, amendments, &mut Files::default())
+}
+
+fn read_all(
+    path: &Path,
+    amendments: &[(&str, &str)],
+    files: &mut Files,
+) -> Result<Loaded, ConfigError> {
+    let mut report = Report::default();
     let mut lines = files.read(path)?;
     for (name, text) in amendments {
         lines.extend(files.lines_of(Path::new(name), text)?);
@@ -93,8 +115,7 @@ pub fn inspect_amended(path: &Path, amendments: &[(&str, &str)]) -> Result<Loade
         partitions::read(of_kind("PartitionName"), base, &nodes, &file, &mut report)?;
 
     let plugin = cluster.topology_plugin;
-    cluster.settings.fabric =
-        read_fabric(&file, &lines, plugin, &nodes.list, &mut files, &mut report)?;
+    cluster.settings.fabric = read_fabric(&file, &lines, plugin, &nodes.list, files, &mut report)?;
     let cgroup_lines = files.read_optional(&path.with_file_name("cgroup.conf"))?;
     keys::apply(CGROUP_KEYS, cgroup_lines.iter().flat_map(Line::pairs), &mut (), &mut report)?;
 
@@ -113,8 +134,6 @@ pub fn inspect_amended(path: &Path, amendments: &[(&str, &str)]) -> Result<Loade
 
 /// A key that is given twice has its last value, as in Slurm.
 fn read_cluster(lines: &[Line], report: &mut Report) -> Result<Cluster, ConfigError> {
-    let is_record =
-        |pair: &Pair| values::is_among(&pair.key, RECORD_KEYS) || begins_fabric_line(pair);
     let pairs = || lines.iter().filter(|line| !is_record(&line.head)).flat_map(Line::pairs);
     if let Some(Pair { key, origin, .. }) = pairs().find(|pair| is_record(pair)) {
         return Err(origin.error(format!("{key} must be the first key of its line")));
@@ -137,6 +156,10 @@ fn read_cluster(lines: &[Line], report: &mut Report) -> Result<Cluster, ConfigEr
         }
     }
     Ok(cluster)
+}
+
+pub(crate) fn is_record(head: &Pair) -> bool {
+    values::is_among(&head.key, RECORD_KEYS) || begins_fabric_line(head)
 }
 
 fn begins_fabric_line(pair: &Pair) -> bool {

@@ -17,6 +17,8 @@ use crate::Fabric;
 pub struct Settings {
     /// The slurm.conf that these came from.
     pub source: Option<PathBuf>,
+    /// For nodes to keep. Only [`load_with_copy`](crate::load_with_copy) makes it.
+    pub copy: std::sync::Arc<[crate::CopiedFile]>,
     pub cluster_name: String,
     pub controller: ControllerSettings,
     pub agent: AgentSettings,
@@ -75,6 +77,8 @@ pub struct ControllerSettings {
     pub mail_domain: Option<String>,
     /// `MinJobAge`: how long `squeue -t all` goes on listing a finished job.
     pub finished_job_age: Duration,
+    /// How long a machine that joined by a token stays a member without renewing.
+    pub certificate_lifetime: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -232,6 +236,7 @@ impl Default for Settings {
         let limits = RESOURCE_LIMITS.into_iter().filter(|limit| *limit != "MEMLOCK");
         Self {
             source: None,
+            copy: Default::default(),
             cluster_name: "skerry".into(),
             controller: ControllerSettings {
                 hosts: Vec::new(),
@@ -241,6 +246,7 @@ impl Default for Settings {
                 mail_program: "/bin/mail".into(),
                 mail_domain: None,
                 finished_job_age: Duration::from_secs(300),
+                certificate_lifetime: Duration::from_secs(90 * 86_400),
             },
             agent: AgentSettings {
                 files: DaemonFiles::default(),

@@ -80,11 +80,20 @@ impl Scheduler {
 
     /// Takes up new settings. Jobs and agents' connections go on, and changed partitions are reset.
     pub fn reconfigure(&mut self, settings: Arc<Settings>) {
-        let (mut cluster, _) =
-            Cluster::new(&settings, self.cluster.stored_nodes(), Vec::new(), self.now);
-        cluster.keep_contacts_of(&self.cluster, &settings);
         let resets = self.cluster.partitions.iter().map(|part| part.partition.name.clone());
         self.changes.extend(resets.map(Change::PartitionReset));
+        self.rebuild(settings, self.cluster.stored_nodes(), Vec::new());
+    }
+
+    /// Numbers the nodes anew, and with them all that refers to one.
+    pub(crate) fn rebuild(
+        &mut self,
+        settings: Arc<Settings>,
+        nodes: Vec<crate::StoredNode>,
+        partitions: Vec<crate::StoredPartition>,
+    ) {
+        let (mut cluster, _) = Cluster::new(&settings, nodes, partitions, self.now);
+        cluster.keep_contacts_of(&self.cluster, &settings);
         self.next_job_id = self.next_job_id.max(settings.policy.first_job_id);
         self.settings = settings;
         let old = std::mem::replace(&mut self.cluster, cluster);

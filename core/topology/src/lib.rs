@@ -34,5 +34,5 @@ pub use pcie::{NumaNode, PcieLink, PcieSwitch, Slot};
 pub use placer::{GpuChoice, GpuQuery, Placer};
 pub use rate::Rate;
 pub use roles::NicRoles;
-pub use source::{MAX_FILE_BYTES, TopologyError, decode, load};
+pub use source::{MAX_FILE_BYTES, TopologyError, decode, load, read_text};
 pub use tree::{Branch, TreePart};

@@ -54,7 +54,8 @@ pub fn load(name_or_path: &str) -> Result<Machine, TopologyError> {
     parsed.map_err(|error| TopologyError::InFile { path: name_or_path.into(), error: error.into() })
 }
 
-fn read_text(path: &str) -> io::Result<String> {
+/// A description as it was saved, in UTF-8.
+pub fn read_text(path: &str) -> io::Result<String> {
     let mut bytes = Vec::new();
     let source: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };

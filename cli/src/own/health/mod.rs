@@ -13,6 +13,7 @@ use skerry_model::limits::MAX_HEALTH_ENTRIES;
 use skerry_model::{HealthUpdate, Hostlist, NodeView, Part, Text};
 
 use crate::client::{CallError, Client};
+pub(super) use listing::table;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

@@ -22,6 +22,7 @@ Commands, in any letter case and abbreviated if you like:
   create reservation StartTime=TIME Duration=TIME Nodes=NODES Users=USERS [KEY=VALUE...]
   update ReservationName=NAME KEY=VALUE... [Skip]
   delete ReservationName=NAME
+  delete NodeName=NODES         Of nodes that slurm.conf does not list
   hold JOBS, release JOBS       Keep jobs from starting, and let them go
   uhold JOBS                    Hold so that the owner can release
   requeue JOBS                  Stop and queue again; requeuehold holds as well
@@ -57,7 +58,7 @@ const VERBS: &[(&str, Verb)] = {
         ("sho|w", Run(1..=2, show::run)),
         ("u|pdate", Run(0..=usize::MAX, update::run)),
         ("cr|eate", Run(0..=usize::MAX, update::reservation::create)),
-        ("del|ete", Run(0..=2, update::reservation::delete)),
+        ("del|ete", Run(0..=2, update::delete::run)),
         ("write", Run(1..=3, script::write)),
         ("ping", Run(0..=0, |session, _| show::ping(session))),
         ("co|mpleting", Run(0..=0, |session, _| show::completing(session))),

@@ -46,6 +46,7 @@ pub const KEYS: &[Key<Cluster>] = &[
     honour("SlurmctldPort", |c, v| put(&mut c.settings.controller.port, first_port(v)?)),
     honour("SlurmdPort", |c, v| put(&mut c.agent_port, Some(within(v, 0..=u16::MAX)?))),
     honour("SlurmUser", |c, v| put(&mut c.settings.controller.admin_user, optional_text(v))),
+    honour("CertificateLifetime", |c, v| put(&mut c.settings.controller.certificate_lifetime, crate::parse_lifetime(v)?)),
     honour("StateSaveLocation", |c, v| put(&mut c.settings.controller.files.state_dir, optional_path(v))),
     honour("SlurmctldPidFile", |c, v| put(&mut c.settings.controller.files.pid_file, optional_path(v))),
     honour("SlurmctldLogFile", |c, v| put(&mut c.settings.controller.files.log_file, optional_path(v))),

@@ -102,6 +102,11 @@ fn find<T>(table: &'static [Key<T>], name: &str) -> Option<(&'static str, &'stat
     rows(table).find(|row| row.0.eq_ignore_ascii_case(name))
 }
 
+/// Whether a key for the whole cluster has any effect.
+pub fn is_honoured(name: &str) -> bool {
+    find(cluster::KEYS, name).is_some_and(|(_, key)| !matches!(key.rule, Rule::Report(..)))
+}
+
 /// The table's spelling of a key, if it has the key.
 pub fn spelling<T>(table: &'static [Key<T>], name: &str) -> Option<&'static str> {
     find(table, name).map(|row| row.0)

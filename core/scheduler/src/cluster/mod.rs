@@ -2,6 +2,7 @@
 
 mod admin;
 mod agents;
+mod delete;
 mod description;
 mod network;
 mod node;

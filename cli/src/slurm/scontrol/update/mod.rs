@@ -1,5 +1,6 @@
 //! `scontrol update`: tells from the keys what is being changed.
 
+pub mod delete;
 mod job;
 mod node;
 mod partition;

@@ -106,8 +106,9 @@ fn check_entity(verb: &str, words: &[OsString]) -> Outcome<()> {
     if words.iter().any(names_it) {
         return Ok(());
     }
-    Err(Failure::error(format!("{verb} is only supported for reservations"))
-        .because("for nodes and partitions, edit slurm.conf and run `scontrol reconfigure`"))
+    let others = if verb == "delete" { " and nodes" } else { "" };
+    Err(Failure::error(format!("{verb} is only supported for reservations{others}"))
+        .because("for anything else, edit slurm.conf and run `scontrol reconfigure`"))
 }
 
 pub fn create(session: &mut Session, words: &[OsString]) -> Outcome<()> {
