@@ -74,6 +74,7 @@ pub fn local() -> Local {
         name: NodeName { node: "n1".into(), host: "head".into() },
         user: geteuid(),
         hardware: Hardware { machine, ..Hardware::default() },
+        confiner: Default::default(),
         run_dir: RunDir("/run/skerry".into()),
         config_file: Some("/etc/slurm/slurm.conf".into()),
         started: Timestamp(0),
@@ -93,6 +94,8 @@ pub fn site(local: Local) -> Site {
         bind_cores: false,
         pretend: false,
         export_nics: true,
+        fence: None,
+        is_fenced: false,
         topology_address: "leaf1.n1".into(),
         topology_pattern: "switch.node".into(),
     }

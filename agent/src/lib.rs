@@ -1,6 +1,7 @@
 //! The node daemon: it finds the hardware, keeps the link to the controller, starts a supervisor for
 //! each attempt, lets `srun` reach them, and passes on the calls of commands that run on its machine.
 
+mod confine;
 mod discovery;
 mod enrolment;
 mod environment;
@@ -35,6 +36,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
+use crate::confine::Confiner;
 use crate::discovery::Hardware;
 pub use crate::discovery::{describe_host, describe_root};
 pub use crate::enrolment::{Address, ConfigCopy, Enrolment, Wish};
@@ -86,6 +88,7 @@ struct Local {
     /// Whom the agent runs as.
     user: Uid,
     hardware: Hardware,
+    confiner: Confiner,
     run_dir: RunDir,
     /// The slurm.conf in use, as an absolute path.
     config_file: Option<PathBuf>,
@@ -104,6 +107,7 @@ pub struct Agent {
     /// None on a login node.
     listener: Option<TcpListener>,
     enrolment: Option<Enrolment>,
+    cgroup_unit: Option<String>,
 }
 
 impl Agent {
@@ -133,28 +137,32 @@ impl Agent {
         let socket = run_dir
             .listen(&path)
             .with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(Self { settings, name, run_dir, spool, socket, listener, enrolment })
+        Ok(Self { settings, name, run_dir, spool, socket, listener, enrolment, cgroup_unit: None })
+    }
+
+    /// Keeps supervisors and jobs in the cgroup of this systemd unit, a sibling of the agent's own.
+    pub fn with_cgroup_unit(self, cgroup_unit: Option<String>) -> Self {
+        Self { cgroup_unit, ..self }
     }
 
     /// Returns if it cannot go on, or with changed settings for an agent to take its place.
     /// Dropping it leaves the jobs running.
     pub async fn run(self) -> Result<Settings> {
-        let Self { settings, name, run_dir, mut spool, socket, listener, enrolment } = self;
+        let Self { settings, name, run_dir, mut spool, socket, listener, enrolment, cgroup_unit } =
+            self;
         let (started, runs_jobs) = (now(), listener.is_some());
         let configured = settings.nodes.iter().find(|node| node.name == name.node).cloned();
         let node = configured.unwrap_or_else(|| NodeConfig::new(&name.node));
+        let rules = settings.agent.confinement.clone();
+        let rules = if node.pretend { rules.switched_off() } else { rules };
+        let confine = || Confiner::start(rules, cgroup_unit.as_deref(), &name.node, &spool);
+        let confiner = runs_jobs.then(confine).transpose()?.unwrap_or_default();
         let (hardware, watchers) = if runs_jobs {
             let found = spawn_blocking(move || Hardware::discover(&node)).await??;
             tracing::info!("node {} keeps its jobs in {}", name.node, spool.path().display());
-            tracing::info!(
-                "jobs are tracked by their supervisors, without cgroups: nothing holds them to \
-                 their memory or GPUs{}",
-                if geteuid().is_root() {
-                    ""
-                } else {
-                    ", and without root only this user's can run"
-                }
-            );
+            if !geteuid().is_root() {
+                tracing::info!("without root, only this user's jobs can run");
+            }
             found
         } else {
             tracing::info!("{} is a login node, and only passes on commands", name.node);
@@ -172,7 +180,8 @@ impl Agent {
         if let Err(error) = spool.update(|state| state.port = port.into()) {
             tracing::warn!("{error:#}");
         }
-        let local = Arc::new(Local { name, user, hardware, run_dir, config_file, started, port });
+        let local =
+            Arc::new(Local { name, user, hardware, confiner, run_dir, config_file, started, port });
         let (link, upstream) = Link::new(&local, &settings.controller, &spool, enrolment)?;
         let jobs = Jobs::recover(spool, &local)?;
         let watch = Watch::new(&local, &settings);

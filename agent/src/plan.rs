@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skerry_model::{AttemptClock, EndCause, ExitStatus, JobKind, Launch, OpenMode, PatternValues};
+use skerry_model::{
+    AttemptClock, EndCause, ExitStatus, GpuSet, JobKind, Launch, OpenMode, PatternValues,
+};
 use skerry_model::{Signal, SignalTarget, StepOrder, StopCause, Text, Timestamp};
 use skerry_proto::{Malformed, Wire, v1};
 use skerry_supervisor::protocol::{self, Batch, Cause, Clock, Command, Limit, Outcome, Plan};
 use skerry_supervisor::protocol::{SignalStep, StopReason, StopStep, Target, Warning};
 use skerry_topology::{Gpu, Machine};
 
+use crate::confine::Fence;
 use crate::ledger::{End, Instruction};
 use crate::{Local, environment, step};
 
@@ -33,16 +36,23 @@ pub struct Site {
     pub export_nics: bool,
     pub topology_address: String,
     pub topology_pattern: String,
+    pub fence: Option<Fence>,
+    /// Jobs can open only their own GPUs. One that is running keeps the answer that it began with.
+    pub is_fenced: bool,
     /// What all of this was read from.
     pub welcome: v1::Welcome,
 }
 
 impl Site {
     pub fn new(local: &Arc<Local>, welcome: v1::Welcome) -> Result<Self, Malformed> {
+        let machine: Machine = Wire::from_wire(welcome.machine.clone())?;
+        let fence = local.confiner.fence(&machine, &local.hardware).filter(|_| !welcome.pretend);
         Ok(Self {
             local: Arc::clone(local),
             cluster: welcome.cluster.clone(),
-            machine: Wire::from_wire(welcome.machine.clone())?,
+            machine,
+            is_fenced: fence.is_some(),
+            fence,
             kill_wait: Wire::from_wire(welcome.kill_wait)?,
             propagate_limits: welcome.propagate_limits.clone(),
             bind_cores: welcome.bind_cores,
@@ -60,6 +70,11 @@ impl Site {
         let uuid = &self.machine.gpus.get(gpu as usize).filter(|_| !self.pretend)?.uuid;
         let mut found = (0..).zip(&self.local.hardware.machine.gpus);
         found.find(|(index, it)| if uuid.is_some() { it.uuid == *uuid } else { *index == gpu })
+    }
+
+    /// The only GPUs that the job can open. None if it can open all.
+    pub fn open_gpus(&self, job: &Launch) -> Option<GpuSet> {
+        self.is_fenced.then(|| job.share.gpu_set())
     }
 
     /// The Linux CPUs of each core. None if jobs are not bound here.
@@ -87,6 +102,7 @@ pub fn of(launch: &Launch, contents: Contents, site: &Site) -> Result<Plan, Outc
     });
     let cores = site.real_cores().unwrap_or_default();
     let cpus = launch.share.cores.iter().filter_map(|core| cores.get(core as usize));
+    let cpus = Vec::from_iter(cpus.flatten().copied());
     Ok(Plan {
         job: launch.attempt.job.0,
         node: node.clone(),
@@ -95,7 +111,9 @@ pub fn of(launch: &Launch, contents: Contents, site: &Site) -> Result<Plan, Outc
         clock: clock_of(launch.clock),
         kill_wait: site.kill_wait.to_wire(),
         warning,
-        cpus: cpus.flatten().copied().collect(),
+        cgroups: site.local.confiner.cgroups_of(launch, &cpus, site),
+        homes: site.local.confiner.homes(),
+        cpus,
         batch: has_script(launch).then(|| batch_of(launch, contents, site)),
         hooks: crate::hooks::of(launch, site),
     })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skerry_config::{HardwareSources, HealthSettings, Settings};
+use skerry_config::{Confinement, HardwareSources, HealthSettings, Settings};
 use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
@@ -52,9 +52,13 @@ impl Feed {
 fn own_part<'a>(
     settings: &'a Settings,
     node: &str,
-) -> (&'a HealthSettings, Option<(&'a HardwareSources, bool)>) {
+) -> (&'a HealthSettings, &'a Confinement, Option<(&'a HardwareSources, bool)>) {
     let own = settings.nodes.iter().find(|it| it.name == node);
-    (&settings.agent.health, own.map(|node| (&node.sources, node.pretend)))
+    (
+        &settings.agent.health,
+        &settings.agent.confinement,
+        own.map(|node| (&node.sources, node.pretend)),
+    )
 }
 
 /// Reads the file when the link comes up, the controller is reconfigured, or SIGHUP asks. Returns

@@ -4,6 +4,7 @@
 
 mod arrays;
 mod binding;
+mod confinement;
 mod crashes;
 mod dependencies;
 mod discovery;

@@ -33,7 +33,7 @@ pub fn of_batch_job(variables: Vec<Vec<u8>>, launch: &Launch, site: &Site) -> Ve
         identity(launch, site),
         placement(launch, site),
         script(launch, site),
-        gpu_choice(launch.share.gpu_set(), site),
+        gpu_choice(launch.share.gpu_set(), site.open_gpus(launch), site),
         nic_choice(&inherited, launch, site),
     ];
     tables.into_iter().for_each(|table| inherited.apply(table));
@@ -51,9 +51,15 @@ pub fn of_hooks(launch: &Launch, site: &Site) -> Vec<Vec<u8>> {
         ("SLURM_JOB_GPUS", listed(gpus.iter())),
     ];
     let mut variables = Inherited::default();
-    [launch.hook_variables(), defaults(site), placement(launch, site), gpu_choice(gpus, site), own]
-        .into_iter()
-        .for_each(|table| variables.apply(table));
+    [
+        launch.hook_variables(),
+        defaults(site),
+        placement(launch, site),
+        gpu_choice(gpus, None, site),
+        own,
+    ]
+    .into_iter()
+    .for_each(|table| variables.apply(table));
     variables.into_list()
 }
 
@@ -61,7 +67,7 @@ pub fn of_hooks(launch: &Launch, site: &Site) -> Vec<Vec<u8>> {
 fn defaults(site: &Site) -> Table {
     vec![
         ("SLURM_CONF", site.local.config_file.as_ref().map(|file| file.as_os_str().into())),
-        ("SLURM_OOM_KILL_STEP", shown(0)),
+        ("SLURM_OOM_KILL_STEP", shown(u8::from(site.local.confiner.oom_kills_step()))),
     ]
 }
 
@@ -117,41 +123,48 @@ fn script(launch: &Launch, site: &Site) -> Table {
     ]
 }
 
-/// The GPUs' numbers as the vendor's tools count them, which is among all that the machine has.
-fn found_numbers(gpus: GpuSet, site: &Site) -> Option<Text> {
+/// The GPUs' numbers as the vendor's tools count them: among those that are `open` behind a fence,
+/// and else among all that the machine has.
+fn found_numbers(gpus: GpuSet, open: Option<GpuSet>, site: &Site) -> Option<Text> {
     let rocm = &site.local.hardware.rocm_numbers;
     let number = |(index, _)| rocm.get(index as usize).copied().unwrap_or(index);
-    listed(gpus.iter().map(|gpu| site.found_gpu(gpu).map_or(gpu, number)))
+    renumbered(gpus, open, |gpu| site.found_gpu(gpu).map_or(gpu, number))
+}
+
+/// `number` is a GPU's where all are open.
+fn renumbered(gpus: GpuSet, open: Option<GpuSet>, number: impl Fn(u32) -> u32) -> Option<Text> {
+    let before = |own| open.map(|open| open.iter().filter(|&it| number(it) < own).count() as u32);
+    listed(gpus.iter().map(&number).map(|own| before(own).unwrap_or(own)))
 }
 
 /// The GPUs' numbers as CUDA, HIP and OpenCL count them.
-pub fn visible_gpus(gpus: GpuSet, site: &Site) -> Option<Text> {
+pub fn visible_gpus(gpus: GpuSet, open: Option<GpuSet>, site: &Site) -> Option<Text> {
     // AMD's runtime applies its own list first, and the others then count within what is left.
     let is_renumbered = site.local.hardware.has_amd_gpus && !site.pretend;
-    if is_renumbered { listed(0..gpus.len()) } else { found_numbers(gpus, site) }
+    if is_renumbered { listed(0..gpus.len()) } else { found_numbers(gpus, open, site) }
 }
 
 /// Numbers, which scripts parse, unless CUDA could take one for another GPU: it does not number
 /// MIG instances, and leaves out a card that is lost.
-fn cuda_devices(gpus: GpuSet, site: &Site) -> Option<Text> {
+fn cuda_devices(gpus: GpuSet, open: Option<GpuSet>, site: &Site) -> Option<Text> {
     let is_unsure = site.local.hardware.gpu_numbers_unsure.load(Ordering::Relaxed);
     let uuid = |gpu| site.found_gpu(gpu)?.1.uuid.as_ref();
     match is_unsure.then(|| gpus.iter().map(uuid).collect::<Option<Vec<_>>>()).flatten() {
         Some(uuids) => listed(uuids),
-        None => visible_gpus(gpus, site),
+        None => visible_gpus(gpus, open, site),
     }
 }
 
 /// Points each vendor's runtime at the GPUs.
-fn gpu_choice(gpus: GpuSet, site: &Site) -> Table {
+fn gpu_choice(gpus: GpuSet, open: Option<GpuSet>, site: &Site) -> Table {
     let mut table = Table::new();
     // On a node whose GPUs the cluster does not manage, the submitter's own choice stands.
     if !site.machine.gpus.is_empty() {
         table.extend([
-            ("CUDA_VISIBLE_DEVICES", cuda_devices(gpus, site)),
-            ("GPU_DEVICE_ORDINAL", visible_gpus(gpus, site)),
-            ("ROCR_VISIBLE_DEVICES", found_numbers(gpus, site)),
-            ("ZE_AFFINITY_MASK", listed(gpus.iter())),
+            ("CUDA_VISIBLE_DEVICES", cuda_devices(gpus, open, site)),
+            ("GPU_DEVICE_ORDINAL", visible_gpus(gpus, open, site)),
+            ("ROCR_VISIBLE_DEVICES", found_numbers(gpus, open, site)),
+            ("ZE_AFFINITY_MASK", renumbered(gpus, open, |gpu| gpu)),
         ]);
     }
     if !gpus.is_empty() {

@@ -36,7 +36,8 @@ pub fn of_step(
         ("SLURM_UMASK", shown(format_args!("{:04o}", launch.umask))),
     ];
     inherited.fill(defaults(site));
-    let (shape, gpus) = (variables::of_steps(&[here.step]), gpu_choice(gpus, site));
+    let (shape, gpus) =
+        (variables::of_steps(&[here.step]), gpu_choice(gpus, site.open_gpus(job), site));
     for table in [allocation, identity(job, site), placement(job, site), shape, gpus, own] {
         inherited.apply(table);
     }
@@ -90,7 +91,7 @@ pub struct Task<'a> {
 }
 
 /// What one task sees beside its step's.
-pub fn of_task(task: &Task<'_>, site: &Site) -> Vec<Vec<u8>> {
+pub fn of_task(task: &Task<'_>, job: &Launch, site: &Site) -> Vec<Vec<u8>> {
     let if_bound = |word| task.mask.as_ref().and(shown(word));
     let own: Table = vec![
         ("SKERRY_TASK_CORES", shown(task.cores)),
@@ -102,6 +103,8 @@ pub fn of_task(task: &Task<'_>, site: &Site) -> Vec<Vec<u8>> {
         ("SLURM_STEP_GPUS", listed(task.gpus.iter())),
     ];
     let mut variables = Inherited::default();
-    [own, gpu_choice(task.gpus, site)].into_iter().for_each(|table| variables.apply(table));
+    [own, gpu_choice(task.gpus, site.open_gpus(job), site)]
+        .into_iter()
+        .for_each(|table| variables.apply(table));
     variables.into_list()
 }

@@ -62,6 +62,30 @@ fn a_plain_job_sees_only_what_applies() {
 }
 
 #[test]
+fn behind_a_fence_gpus_count_from_zero_within_the_job() {
+    let seen = |site: &Site, gpus: &[u32]| {
+        let open = [1, 4, 6].into_iter().collect();
+        let table = gpu_choice(gpus.iter().copied().collect(), Some(open), site);
+        Vec::from_iter(table.into_iter().take(4).filter_map(|(_, it)| Some(it?.to_string())))
+    };
+    let nvidia = Site { is_fenced: true, ..fixtures::site(fixtures::local()) };
+    assert_eq!(seen(&nvidia, &[1, 4, 6]), ["0,1,2"; 4]);
+    assert_eq!(seen(&nvidia, &[6]), ["2"; 4]);
+
+    // ROCm has met these in the opposite order, and HIP counts within what ROCm leaves.
+    let mut local = fixtures::local();
+    local.hardware.machine.gpus = nvidia.machine.gpus.clone();
+    (local.hardware.has_amd_gpus, local.hardware.rocm_numbers) = (true, (0..8).rev().collect());
+    assert_eq!(seen(&fixtures::site(local), &[1, 4]), ["0,1", "0,1", "2,1", "0,1"]);
+
+    let job = Case::asking(Resources::default()).with_gpus(&[4, 6]).launch;
+    let has = |list: &[Vec<u8>], variable: &str| list.contains(&variable.into());
+    let script = of_batch_job(Vec::new(), &job, &nvidia);
+    assert!(has(&script, "CUDA_VISIBLE_DEVICES=0,1") && has(&script, "SLURM_JOB_GPUS=4,6"));
+    assert!(has(&of_hooks(&job, &nvidia), "CUDA_VISIBLE_DEVICES=4,6"));
+}
+
+#[test]
 fn tasks_are_counted_if_asked_for_and_otherwise_fill_the_cpus() {
     let memory = Some(MemoryRequest::PerCpu(Megabytes(100)));
     let asked =
@@ -164,7 +188,7 @@ fn a_node_that_offers_some_of_its_gpus_points_jobs_at_those() {
     local.hardware.machine.gpus = gpus.to_vec();
     let mut site = fixtures::site(local);
     site.machine.gpus = gpus[1..].to_vec();
-    assert_eq!(cuda_devices(GpuSet::single(0), &site), shown(1));
+    assert_eq!(cuda_devices(GpuSet::single(0), None, &site), shown(1));
     site.local.hardware.gpu_numbers_unsure.store(true, Ordering::Relaxed);
-    assert_eq!(cuda_devices(GpuSet::single(0), &site), shown("GPU-b"));
+    assert_eq!(cuda_devices(GpuSet::single(0), None, &site), shown("GPU-b"));
 }

@@ -38,19 +38,27 @@ struct Stored {
     launch: Option<v1::Launch>,
     #[prost(message, required, tag = "2")]
     welcome: v1::Welcome,
+    #[prost(bool, tag = "3")]
+    is_fenced: bool,
 }
 
 impl Terms {
     pub fn store(&self, folder: &Folder) -> io::Result<()> {
-        let stored = Stored { launch: self.launch.to_wire(), welcome: self.site.welcome.clone() };
+        let stored = Stored {
+            launch: self.launch.to_wire(),
+            welcome: self.site.welcome.clone(),
+            is_fenced: self.site.is_fenced,
+        };
         let mut options = File::options();
         options.write(true).create_new(true).mode(0o600);
         options.open(folder.path().join(TERMS))?.write_all(&stored.encode_to_vec())
     }
 
     pub fn load(folder: &Folder, local: &Arc<Local>) -> anyhow::Result<Self> {
-        let Stored { launch, welcome } = Stored::decode(&*fs::read(folder.path().join(TERMS))?)?;
-        Ok(Self { launch: Wire::from_wire(launch)?, site: Site::new(local, welcome)?.into() })
+        let Stored { launch, welcome, is_fenced } =
+            Stored::decode(&*fs::read(folder.path().join(TERMS))?)?;
+        let site = Site { is_fenced, ..Site::new(local, welcome)? };
+        Ok(Self { launch: Wire::from_wire(launch)?, site: site.into() })
     }
 }
 

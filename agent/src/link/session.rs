@@ -47,6 +47,7 @@ fn wrapped(message: Outgoing, local: &Local) -> v1::AgentMessage {
 fn load(local: &Local) -> v1::NodeLoad {
     v1::NodeLoad {
         sent: crate::now().0,
+        unconfined: Some(local.confiner.unconfined()).filter(|it| !it.names().is_empty()).to_wire(),
         ..discovery::load(Path::new("/"), local.started).to_wire()
     }
 }

@@ -5,7 +5,6 @@ use skerry_model::{CoreSet, GpuRule, GpuSet, PerTask};
 
 use super::Here;
 use crate::environment::visible_gpus;
-use crate::plan::Site;
 
 #[derive(Clone, Default)]
 pub struct Grant {
@@ -77,9 +76,10 @@ fn pick(all: GpuSet, list: &PerTask, local_id: u32) -> Grant {
 }
 
 /// The line of `--gpu-bind=verbose`, in Slurm's form.
-pub fn report(own: GpuSet, all: GpuSet, site: &Site) -> String {
+pub fn report(own: GpuSet, here: &Here<'_>) -> String {
+    let (all, site) = (here.share.gpus, &*here.terms.site);
     let global = listed(own.iter()).unwrap_or_default();
-    let local = visible_gpus(own, site).unwrap_or_default();
+    let local = visible_gpus(own, site.open_gpus(&here.terms.launch), site).unwrap_or_default();
     format!(
         "gpu-bind: usable_gres=0x{:X}; bit_alloc=0x{:X}; local_inx=0; global_list={global}; \
          local_list={local}",

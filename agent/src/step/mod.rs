@@ -51,7 +51,9 @@ pub fn plan(launch: &[u8], step: &Step, terms: &Terms, caller: IpAddr) -> Result
     let carried = propagate.as_ref().unwrap_or(&terms.site.propagate_limits);
     launch.limits.retain(|limit| carried.contains(&limit.name));
     let time_limit = step.time_limit.and_then(TimeLimit::duration).to_wire();
-    Ok(StepPlan { number: step.id.number.0, launch, placements, time_limit })
+    let memory = share.own_memory(&terms.launch.share);
+    let memory = memory.map(|given| terms.site.local.confiner.memory_limit(given, &terms.site));
+    Ok(StepPlan { number: step.id.number.0, launch, placements, time_limit, memory })
 }
 
 fn place(
@@ -85,14 +87,14 @@ fn place(
         report
             .extend(grant.warning.map(|it| format!("skerry: warning: {node}: task {rank}: {it}")));
         if gpu_bind.verbose && !here.share.gpus.is_empty() {
-            report.push(gpus::report(grant.gpus, here.share.gpus, site));
+            report.push(gpus::report(grant.gpus, here));
         }
         let mask = (cpus.are_real && !cpus::is_unbound(&rule)).then(|| seat.mask());
         let (cores, gpus, is_verbose) = (&seat.cores, grant.gpus, cpu_bind.verbose);
         let task = Task { rank, local_id, cores, mask, is_verbose, gpus };
         TaskPlacement {
             cpus: if cpus.are_real { seat.cpus.iter().collect() } else { Vec::new() },
-            environment: environment::of_task(&task, site),
+            environment: environment::of_task(&task, &here.terms.launch, site),
             report: report.into_iter().flat_map(|line| (line + "\n").into_bytes()).collect(),
         }
     });

@@ -19,6 +19,7 @@ struct Case {
     cpus_per_task: u32,
     gpus_per_task: Option<u32>,
     is_pretend: bool,
+    is_fenced: bool,
     launch: StepLaunch,
 }
 
@@ -34,6 +35,7 @@ fn tasks(tasks: u32, cpus_per_task: u32) -> Case {
         cpus_per_task,
         gpus_per_task: None,
         is_pretend: false,
+        is_fenced: false,
         launch,
     }
 }
@@ -56,6 +58,7 @@ impl Case {
             GpuPort { numa_node: 0, cores: cores.parse().unwrap(), gpu_links, nic_links }
         };
         site.machine.wiring.ports = ["0-3", "0-3", "4-7", "4-7"].map(port).into();
+        site.is_fenced = self.is_fenced;
         site.propagate_limits = vec!["STACK".into()];
         site
     }
@@ -240,4 +243,15 @@ fn a_task_is_told_the_binding_that_was_asked_for_even_if_it_is_not_bound() {
     let seen = |end| variable(&plan, 0, &format!("SLURM_CPU_BIND{end}")).unwrap();
     let expected = ["verbose,map_cpu:1,2", "map_cpu:", "1,2", "verbose"];
     assert_eq!(["", "_TYPE", "_LIST", "_VERBOSE"].map(seen), expected);
+}
+
+#[test]
+fn behind_a_fence_a_task_is_pointed_at_its_place_among_the_jobs_gpus() {
+    let case = Case { gpus: &[2, 3], is_fenced: true, ..tasks(2, 1) };
+    let plan = case.plan("", "map_gpu:1,0").unwrap();
+    assert!(plan.launch.environment.contains(&b"CUDA_VISIBLE_DEVICES=0,1".into()));
+    for (task, (visible, own)) in plan.placements.iter().zip([(1, 3), (0, 2)]) {
+        assert!(task.environment.contains(&format!("CUDA_VISIBLE_DEVICES={visible}").into()));
+        assert!(task.environment.contains(&format!("SLURM_STEP_GPUS={own}").into()));
+    }
 }

@@ -11,10 +11,11 @@ use std::process::{Command, Stdio};
 use prost::Message;
 
 use crate::connection::{Connection, Listener, file_of};
-use crate::protocol::{Outcome, Plan, Presence, StepOutcome, VERSION};
+use crate::protocol::{Cgroups, Outcome, Plan, Presence, StepOutcome, VERSION};
 use crate::{PROGRAM_NAME, tree};
 
 const PRESENCE: &str = "supervisor";
+const CGROUPS: &str = "cgroups";
 const OUTCOME: &str = "outcome";
 /// Holds a file for each step that has not been forgotten, which is empty while the step runs.
 const STEPS: &str = "steps";
@@ -42,6 +43,7 @@ impl Folder {
 
     /// Follows no links.
     pub fn remove(&self) -> io::Result<()> {
+        self.cgroups().as_ref().map(Cgroups::dissolve);
         fs::remove_dir_all(&self.0)
     }
 
@@ -95,7 +97,18 @@ impl Folder {
     pub fn kill_leftovers(&self) -> usize {
         let bytes = fs::read(self.0.join(PRESENCE)).unwrap_or_default();
         let presence = Presence::decode(&*bytes).ok().filter(|found| found.version == VERSION);
-        presence.map_or(0, |presence| tree::kill_leftovers(&presence, &self.marker()))
+        let traced = presence.map_or(0, |presence| tree::kill_leftovers(&presence, &self.marker()));
+        traced.max(self.cgroups().is_some_and(|cgroups| !cgroups.dissolve()).into())
+    }
+
+    /// None if the job is not confined, or not yet.
+    pub fn cgroups(&self) -> Option<Cgroups> {
+        let cgroups = Cgroups::decode(&*fs::read(self.0.join(CGROUPS)).ok()?).ok();
+        cgroups.filter(|cgroups| !cgroups.is_empty())
+    }
+
+    pub(crate) fn write_cgroups(&self, cgroups: &Cgroups) -> io::Result<()> {
+        create_file(&self.0.join(CGROUPS), 0o600)?.write_all(&cgroups.encode_to_vec())
     }
 
     /// The variable by which a job's processes are known once their supervisor is gone.

@@ -5,6 +5,7 @@
 //! The agent's side is [`Folder`] and [`Connection`]. Everything else runs in the supervisor, which
 //! has one thread, so that its children may do anything between `fork` and `exec`.
 
+pub mod cgroup;
 mod child;
 mod connection;
 mod folder;

@@ -21,6 +21,9 @@ pub struct Options {
     /// The node to be [default: the configured node that is this machine, or else its host name]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// Keep jobs in the cgroup of this systemd unit, which has Delegate=yes [default: below the agent's own cgroup]
+    #[arg(long, value_name = "UNIT")]
+    cgroup_unit: Option<String>,
     #[command(flatten)]
     joining: joining::Options,
 }
@@ -40,7 +43,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     init_logging(&files);
 
     let mut pid_file = None;
-    while let Some(changed) = serve(settings, &name, &manager, enrolment.clone(), || {
+    while let Some(changed) = serve(settings, &name, options, &manager, enrolment.clone(), || {
         pid_file.get_or_insert_with(|| PidFile::write(&files));
     })? {
         tracing::info!("starting afresh with the changed configuration; running jobs go on");
@@ -56,6 +59,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 fn serve(
     settings: Settings,
     name: &NodeName,
+    options: &Options,
     manager: &ServiceManager,
     enrolment: Option<Enrolment>,
     opened: impl FnOnce(),
@@ -67,6 +71,7 @@ fn serve(
         // It asks for a reload, and must do no harm before the agent listens for it.
         let _hangups = signal(SignalKind::hangup())?;
         let agent = Agent::open(settings, name.clone(), RunDir::for_daemon(), enrolment)?;
+        let agent = agent.with_cgroup_unit(options.cgroup_unit.clone());
         opened();
         manager.ready();
         tokio::select! {

@@ -89,7 +89,7 @@ fn settle(job: &mut Job) {
     let has_steps = run.is_some_and(|run| !run.steps.is_empty());
     let script_node = run.and_then(|run| run.shares.first()).filter(|share| !share.released);
     let awaits_script = |ending: &Ending| {
-        let is_own_end = matches!(ending.state, JobState::Completed | JobState::Failed);
+        let is_own_end = ending.state.is_own_end();
         let has_told = is_own_end || ending.script_usage.is_some();
         job.spec.kind == JobKind::Batch && script_node.is_some() && !has_told
     };

@@ -139,6 +139,7 @@ fn result_of(history: &FinishedJobs, id: JobId) -> StoreResult<Option<v1::WaitJo
         (_, Some(ending)) if !ending.explanation.is_empty() => ending.explanation.to_wire(),
         (JobState::Cancelled, _) => b"it was cancelled".to_vec(),
         (JobState::Timeout, _) => b"it reached its time limit".to_vec(),
+        (JobState::OutOfMemory, _) => b"it ran out of memory".to_vec(),
         (JobState::NodeFail, _) => b"one of its nodes failed".to_vec(),
         _ => Vec::new(),
     };

@@ -1,5 +1,6 @@
 //! slurm.conf and its companions, read into typed settings.
 
+mod confinement;
 mod copy;
 mod enforcement;
 mod fabric;
@@ -24,6 +25,7 @@ mod sizes;
 mod syntax;
 mod values;
 
+pub use confinement::{Confinement, Percent};
 pub use copy::CopiedFile;
 pub use enforcement::Enforcement;
 pub use fabric::{Block, Fabric, FabricAddress, Switch};

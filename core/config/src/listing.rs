@@ -121,7 +121,13 @@ impl Listing {
             some => self.add_list("PropagateResourceLimits", some),
         }
         self.add_list("SlurmdParameters", agent.config_overrides.then_some("config_overrides"));
-        self.add_list("TaskPlugin", agent.bind_cores.then_some("task/affinity"));
+        let plugins =
+            [(agent.confinement.constrains(), "task/cgroup"), (agent.bind_cores, "task/affinity")];
+        self.add_list(
+            "TaskPlugin",
+            plugins.into_iter().filter_map(|(is_on, it)| is_on.then_some(it)),
+        );
+        agent.confinement.listing().into_iter().for_each(|(key, value)| self.add(key, value));
         let counted = settings.gres_types.iter().map(String::as_str);
         self.add_list("GresTypes", std::iter::once(GPU).chain(counted));
         self.add_list("Licenses", &settings.licenses);

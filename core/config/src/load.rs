@@ -7,8 +7,9 @@ use skerry_model::{Megabytes, MemoryRequest, Partition};
 
 use crate::files::Files;
 use crate::gpus::GresConf;
+use crate::keys::cgroup;
 use crate::keys::cluster::{self, Cluster};
-use crate::keys::companions::{CGROUP_KEYS, FRONTEND_KEYS};
+use crate::keys::companions::FRONTEND_KEYS;
 use crate::keys::topology::Plugin;
 use crate::nodes::Nodes;
 use crate::report::Report;
@@ -117,7 +118,17 @@ fn read_all(
     let plugin = cluster.topology_plugin;
     cluster.settings.fabric = read_fabric(&file, &lines, plugin, &nodes.list, files, &mut report)?;
     let cgroup_lines = files.read_optional(&path.with_file_name("cgroup.conf"))?;
-    keys::apply(CGROUP_KEYS, cgroup_lines.iter().flat_map(Line::pairs), &mut (), &mut report)?;
+    keys::apply(
+        cgroup::KEYS,
+        cgroup_lines.iter().flat_map(Line::pairs),
+        &mut cluster,
+        &mut report,
+    )?;
+    cgroup::settle(
+        &mut cluster,
+        cgroup_lines.first().map_or(&file, |it| &it.head.origin),
+        &mut report,
+    );
 
     let mut settings = finish(cluster);
     settings.source = Some(std::path::absolute(path).map_err(|cause| file.error(cause))?);
@@ -126,6 +137,7 @@ fn read_all(
     }
     settings.nodes = nodes.list;
     settle_memory(&mut settings, &nodes.without_memory, &mut report);
+    settings.agent.confinement.counts_memory = settings.policy.track_memory;
     let on_nodes = settings.nodes.iter().flat_map(|node| &node.gres).map(|gres| &gres.name);
     let gres_types: BTreeSet<_> = settings.gres_types.iter().chain(on_nodes).cloned().collect();
     settings.gres_types = gres_types.into_iter().collect();

@@ -94,6 +94,7 @@ pub struct AgentSettings {
     pub config_overrides: bool,
     /// Keep a job's processes on its cores. `TaskPlugin=task/none` turns this off.
     pub bind_cores: bool,
+    pub confinement: crate::Confinement,
     pub health: crate::HealthSettings,
     /// `ExportNICs`: give jobs `NCCL_IB_HCA` and `UCX_NET_DEVICES` for their own NICs.
     pub export_nics: bool,
@@ -255,6 +256,7 @@ impl Default for Settings {
                 propagate_limits: limits.map(String::from).collect(),
                 config_overrides: false,
                 bind_cores: true,
+                confinement: Default::default(),
                 health: Default::default(),
                 export_nics: true,
             },

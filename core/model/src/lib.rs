@@ -64,7 +64,9 @@ pub use index_set::{CoreSet, IndexSet};
 pub use job::{Component, Estimate, Hold, Job, JobView};
 pub use launch::{AttemptClock, AttemptEnd, EndCause, Launch, Order, StopCause};
 pub use limit_reason::{Limit, LimitReason};
-pub use node::{ClusterView, Contact, LicenseView, NodeLoad, NodeRecord, NodeView, Outage};
+pub use node::{
+    ClusterView, Contact, LicenseView, NodeLoad, NodeRecord, NodeView, Outage, Unconfined,
+};
 pub use parse::{ParseError, parse_number};
 pub use partition::{AccessList, Partition, PartitionState};
 pub use pci::PciAddress;

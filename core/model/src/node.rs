@@ -51,6 +51,32 @@ pub struct NodeLoad {
     pub sent: Timestamp,
     /// By the controller's.
     pub received: Timestamp,
+    /// None if the node confines all that it is configured to.
+    pub unconfined: Option<Unconfined>,
+}
+
+/// What an agent is configured to hold jobs to, and cannot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Unconfined {
+    /// They are not frozen and killed through a cgroup.
+    pub processes: bool,
+    pub cores: bool,
+    pub memory: bool,
+    pub swap: bool,
+    pub devices: bool,
+}
+
+impl Unconfined {
+    pub fn names(self) -> Vec<&'static str> {
+        let all = [
+            (self.processes, "processes"),
+            (self.cores, "cores"),
+            (self.memory, "memory"),
+            (self.swap, "swap"),
+            (self.devices, "devices"),
+        ];
+        all.into_iter().filter_map(|(is_free, name)| is_free.then_some(name)).collect()
+    }
 }
 
 impl NodeLoad {

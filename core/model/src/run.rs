@@ -40,15 +40,32 @@ impl NodeShare {
 }
 
 /// Prints as Slurm's `code:signal`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ExitStatus {
     pub code: u8,
     pub signal: u8,
 }
 
 impl ExitStatus {
+    /// The kernel killed a process for want of memory. As in Slurm, a signal that does not exist.
+    pub const OUT_OF_MEMORY: Self = Self { code: 0, signal: 125 };
+
     pub fn is_success(self) -> bool {
         self == Self::default()
+    }
+}
+
+/// By code and then signal. A lack of memory is highest, since it explains the others' failures.
+impl Ord for ExitStatus {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        let rank = |exit: &Self| (*exit == Self::OUT_OF_MEMORY, exit.code, exit.signal);
+        rank(self).cmp(&rank(other))
+    }
+}
+
+impl PartialOrd for ExitStatus {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -80,6 +97,8 @@ pub struct Run {
     pub next_step: StepNumber,
     /// The highest of the steps that have finished.
     pub step_exit: ExitStatus,
+    /// A step has run out of the job's memory, and not of a smaller limit of its own.
+    pub lacked_memory: bool,
     pub hooks: crate::RunHooks,
 }
 

@@ -18,6 +18,7 @@ words! {
         /// It could not start in time to be over by its deadline.
         Deadline = "DEADLINE",
         NodeFail = "NODE_FAIL",
+        OutOfMemory = "OUT_OF_MEMORY",
         /// Only of a job's earlier runs, in the history.
         Requeued = "REQUEUED",
     }
@@ -37,12 +38,18 @@ impl JobState {
             Self::Preempted => "PR",
             Self::Deadline => "DL",
             Self::NodeFail => "NF",
+            Self::OutOfMemory => "OOM",
             Self::Requeued => "RQ",
         }
     }
 
     pub fn is_finished(self) -> bool {
         !matches!(self, Self::Pending | Self::Running | Self::Suspended | Self::Completing)
+    }
+
+    /// The job's script or command ended it, and nothing from outside.
+    pub fn is_own_end(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::OutOfMemory)
     }
 
     /// The job has its nodes and has not been told to stop.
@@ -87,6 +94,7 @@ words! {
         LaunchFailedHeld = "launch failed requeued held",
         NonZeroExitCode = "NonZeroExitCode",
         RaisedSignal = "RaisedSignal",
+        OutOfMemory = "OutOfMemory",
         DeadLine = "DeadLine",
 
         TimeLimit = "TimeLimit",

@@ -110,6 +110,13 @@ pub struct StepShare {
     pub released: bool,
 }
 
+impl StepShare {
+    /// Its memory, if that is less than its job has on the node.
+    pub fn own_memory(&self, job: &crate::NodeShare) -> Option<Megabytes> {
+        self.memory.filter(|&memory| memory.0 > 0 && memory < job.memory)
+    }
+}
+
 /// What processes have used. Sums, but for the peak.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ResourceUsage {

@@ -33,7 +33,7 @@ impl JobCounts {
 
     pub(crate) fn count_end(&mut self, job: &Job) {
         match job.state {
-            JobState::Completed | JobState::Failed | JobState::Timeout => self.completed += 1,
+            state if state.is_own_end() || state == JobState::Timeout => self.completed += 1,
             JobState::Cancelled => self.cancelled += tasks_of(job),
             JobState::Requeued => {}
             _ => self.failed += tasks_of(job),

@@ -29,7 +29,8 @@ structs! {
     Nic { name, role }
     NodeRecord { name, drained, down, unresponsive, outage, comment, incarnation, health }
     Outage { reason, by, at }
-    NodeLoad { load, free_memory, booted, agent_started, sent, received }
+    NodeLoad { load, free_memory, booted, agent_started, sent, received, unconfined }
+    Unconfined { processes, cores, memory, swap, devices }
     Partition {
         preempt_mode, grace_time, needs_reservation,
         name, nodes, state, is_default, hidden, root_only, disable_root_jobs, allow_groups, max_time,

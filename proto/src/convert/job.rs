@@ -46,7 +46,7 @@ structs! {
         preemption, drawn_in,
         billing, priority,
         partition, started, shares, suspension_changed, time_suspended, steps, next_step, step_exit,
-        hooks,
+        hooks, lacked_memory,
     }
     NodeShare { node, tasks, cores, cpus, memory, gpus, nics, quality, gres, released, gpu_use }
     GpuUse { busy_sum, busy_readings, peak_memory }
@@ -74,7 +74,7 @@ enums! {
     JobState {
         Preempted,
         Pending, Running, Suspended, Completing, Completed, Cancelled, Failed, Timeout, NodeFail, Requeued,
-        Deadline,
+        Deadline, OutOfMemory,
     }
     Hold { User, Admin, LaunchFailed, ReservationEnded }
     ControllerHook { Prolog, Epilog }

@@ -21,6 +21,7 @@ use nix::errno::Errno;
 use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, chdir, fork};
 
+use crate::cgroup::Leaf;
 use crate::protocol::{Cause, Outcome, Plan, StopReason, Usage};
 pub use script::Script;
 
@@ -124,6 +125,12 @@ pub fn cannot(action: &str, path: &[u8], error: impl Into<io::Error>) -> Vec<u8>
 
 fn launch_failed(explanation: impl Into<Vec<u8>>) -> Outcome {
     Outcome::new(Cause::LaunchFailed, explanation)
+}
+
+/// Comes before the child gives up root.
+fn enter_cgroup(plan: &Plan, leaf: Leaf) -> Result<(), Outcome> {
+    let failed = |error| Outcome::new(Cause::NodeFault, format!("cannot confine the job: {error}"));
+    plan.cgroups.enter(leaf).map_err(failed)
 }
 
 /// Goes to `/tmp`, with a warning, if the folder cannot be entered.

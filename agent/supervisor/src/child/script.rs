@@ -17,9 +17,10 @@ use prost::Message;
 use super::environment::Environment;
 use super::limits::{Limits, bind_to};
 use super::task_hook::TaskHooks;
-use super::{Exit, Failure, cannot, close_descriptors, enter_work_dir};
+use super::{Exit, Failure, cannot, close_descriptors, enter_cgroup, enter_work_dir};
 use super::{identity, launch_failed, spawn, streams};
 use crate::Folder;
+use crate::cgroup::Leaf;
 use crate::connection::MAX_PACKET_BYTES;
 use crate::protocol::{Batch, Cause, Outcome, Plan, Usage};
 use crate::usage::{SAMPLE_INTERVAL, resident};
@@ -65,7 +66,7 @@ impl Script {
         let Some(batch) = plan.batch.as_ref().filter(|_| hooks(plan).has_epilog()) else { return };
         let run = || {
             setpgid(Pid::from_raw(0), Pid::from_raw(0)).ok();
-            if identity::assume(plan.uid, plan.gid).is_ok() {
+            if enter_cgroup(plan, Leaf::Batch).and(identity::assume(plan.uid, plan.gid)).is_ok() {
                 umask(Mode::from_bits_truncate(batch.umask));
                 let environment = complete(Environment::default(), batch, folder, self.pid);
                 hooks(plan).run_epilogs(&environment, &batch.work_dir);
@@ -120,6 +121,7 @@ fn complete(mut environment: Environment, batch: &Batch, folder: &Folder, pid: i
 fn become_script(plan: &Plan, batch: &Batch, folder: &Folder, report: &File) -> Failure {
     // A group of its own, so that `kill 0` in the script spares the supervisor.
     setpgid(Pid::from_raw(0), Pid::from_raw(0)).ok();
+    enter_cgroup(plan, Leaf::Batch)?;
     identity::assume(plan.uid, plan.gid)?;
     umask(Mode::from_bits_truncate(batch.umask));
     streams::connect(batch)?;

@@ -14,6 +14,7 @@ use super::environment::Environment;
 use super::limits::{Limits, bind_to};
 use super::task_hook::TaskHooks;
 use super::{close_descriptors, enter_work_dir, exit, spawn, streams};
+use crate::cgroup::Entrance;
 use crate::mpi::TaskSetup;
 use crate::stream::{StepLaunch, TaskLaunch, TaskPlacement};
 
@@ -27,6 +28,8 @@ pub struct Program<'a> {
     /// The soft and hard limits on open files from before the step's process raised its own.
     pub open_files: (u64, u64),
     pub hooks: TaskHooks<'a>,
+    /// Into the step's cgroup.
+    pub entrance: Entrance,
 }
 
 impl Program<'_> {
@@ -44,11 +47,15 @@ impl Program<'_> {
     /// Starts the epilogs of the task that was process `pid`.
     pub fn start_epilog(&self, placement: &TaskPlacement, pid: i32) -> Option<i32> {
         let run = || {
+            if self.entrance.enter().is_err() {
+                return;
+            }
+            close_descriptors(&[]);
             setpgid(Pid::from_raw(0), Pid::from_raw(0)).ok();
             let environment = self.environment(&[&placement.environment], pid);
             self.hooks.run_epilogs(&environment, &self.launch.work_dir);
         };
-        spawn(&[], run).ok()
+        spawn(&Vec::from_iter(self.entrance.descriptors()), run).ok()
     }
 }
 
@@ -64,11 +71,16 @@ impl Task<'_> {
     /// Does not wait for `exec`. As in Slurm, a task that fails before it exits with the error's number.
     pub fn start(&self, program: &Program<'_>) -> io::Result<i32> {
         let streams = self.streams.iter().map(AsRawFd::as_raw_fd);
-        let kept: Vec<_> = streams.chain(self.mpi.descriptor()).collect();
-        spawn(&kept, || {
-            let (subject, error) = match self.connect() {
-                Ok(()) => self.run(program),
-                Err(error) => (b"cannot connect the task's streams".into(), error),
+        let kept = streams.chain(self.mpi.descriptor()).chain(program.entrance.descriptors());
+        spawn(&Vec::from_iter(kept), || {
+            let entered = program.entrance.enter();
+            let (subject, error) = match (self.connect(), entered) {
+                (Ok(()), Ok(())) => self.run(program),
+                (Ok(()), Err(error)) => {
+                    let error = Errno::try_from(error).unwrap_or(Errno::EIO);
+                    (b"cannot confine the task".into(), error)
+                }
+                (Err(error), _) => (b"cannot connect the task's streams".into(), error),
             };
             streams::error(&[&subject, &b": "[..], error.desc().as_bytes()].concat());
             exit(error as i32)

@@ -14,7 +14,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{getpid, linkat};
 
 use super::streams::as_path;
-use super::{cannot, identity, spawn};
+use super::{cannot, enter_cgroup, identity, spawn};
+use crate::cgroup::Leaf;
 use crate::protocol::{FileOrder, Plan};
 
 /// The child reads the file from `socket`, and answers there.
@@ -25,7 +26,9 @@ pub fn start(plan: &Plan, order: &FileOrder, socket: OwnedFd) {
         let mut blocked = SigSet::all();
         blocked.remove(Signal::SIGTERM);
         blocked.thread_block().ok();
-        let written = identity::assume(plan.uid, plan.gid).map_err(|failed| failed.explanation);
+        let written =
+            enter_cgroup(plan, Leaf::Login).and_then(|()| identity::assume(plan.uid, plan.gid));
+        let written = written.map_err(|failed| failed.explanation);
         let written = written.and_then(|()| {
             write(order, &mut socket).map_err(|error| cannot("write", &order.path, error))
         });

@@ -3,6 +3,7 @@
 //! An upgraded agent talks to supervisors that an older one started, so a field's number and meaning
 //! never change, and a supervisor skips a command that it does not know. Durations are milliseconds.
 
+mod cgroups;
 mod hooks;
 mod steps;
 
@@ -10,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use prost::{Enumeration, Message, Oneof};
 
+pub use cgroups::*;
 pub use hooks::*;
 pub use steps::*;
 
@@ -42,6 +44,11 @@ pub struct Plan {
     pub batch: Option<Batch>,
     #[prost(message, required, tag = "30")]
     pub hooks: Hooks,
+    #[prost(message, required, tag = "50")]
+    pub cgroups: Cgroups,
+    /// The cgroups that the supervisor itself moves to, one for each hierarchy.
+    #[prost(bytes, repeated, tag = "51")]
+    pub homes: Vec<Vec<u8>>,
 }
 
 impl Plan {

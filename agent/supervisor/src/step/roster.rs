@@ -10,10 +10,11 @@ use prost::Message;
 use super::callers::refuse;
 use super::orders::{Envelope, Order, Stop};
 use super::process;
+use crate::cgroup::Leaf;
 use crate::child::groups::GroupCache;
 use crate::child::{self, Exit};
 use crate::connection::{Connection, message_in};
-use crate::protocol::{Clock, Plan, Role, StepOutcome, StopReason};
+use crate::protocol::{Cgroups, Clock, OUT_OF_MEMORY, Plan, Role, StepOutcome, StopReason};
 use crate::stream::{Halt, StepPlan};
 use crate::timer::Timer;
 use crate::wait::KILL_ROUND;
@@ -78,6 +79,7 @@ impl Step {
 
 pub struct Roster {
     folder: Folder,
+    cgroups: Cgroups,
     kill_wait: Duration,
     groups: GroupCache,
     steps: BTreeMap<u32, Step>,
@@ -95,6 +97,7 @@ impl Roster {
     pub fn new(plan: &Plan, folder: &Folder) -> Self {
         Self {
             folder: folder.clone(),
+            cgroups: plan.cgroups.clone(),
             kill_wait: plan.grace(),
             groups: GroupCache::default(),
             steps: BTreeMap::new(),
@@ -146,6 +149,7 @@ impl Roster {
     fn fork(&mut self, job: &Plan, stream: &OwnedFd, plan: OwnedFd) -> io::Result<Step> {
         let plan: StepPlan = message_in(plan)?;
         let clock = Clock { remaining: plan.time_limit, suspended: self.is_suspended };
+        self.cgroups.make_leaf(Leaf::Step(plan.number), plan.memory)?;
         let (connection, theirs) = Connection::pair()?;
         let stream = stream.try_clone()?;
         let groups = self.groups.for_child();
@@ -155,6 +159,7 @@ impl Roster {
             child::spawn(&kept, || process::run(job, groups, &self.folder, plan, theirs, stream))?;
         if self.is_suspended {
             tree::freeze_descendants();
+            self.cgroups.set_frozen(true);
         }
         let state = State::Running(Timer::new(clock, None, Instant::now()));
         Ok(Step { pid, connection, state, halt: None })
@@ -186,7 +191,10 @@ impl Roster {
         match self.steps.get_mut(&number) {
             // The job's own stop has promised the tasks their time.
             Some(_) if self.closing.is_some() => {}
-            Some(step) => step.stop(Stop::step(halt), self.kill_wait),
+            Some(step) => {
+                self.cgroups.thaw(Leaf::Step(number));
+                step.stop(Stop::step(halt), self.kill_wait);
+            }
             None => self.ended.push(StepOutcome::new(number, Some(halt))),
         }
     }
@@ -194,6 +202,9 @@ impl Roster {
     /// Stops every step, and starts no more.
     pub fn close(&mut self, reason: StopReason) {
         if self.closing.is_none() {
+            if self.is_suspended {
+                self.cgroups.set_frozen(false);
+            }
             let stop = *self.closing.insert(Stop::job(reason));
             self.steps.values_mut().for_each(|step| step.stop(stop, self.kill_wait));
         }
@@ -217,8 +228,12 @@ impl Roster {
         let mut steps = self.steps.iter_mut();
         let found = steps.find(|(_, step)| step.pid == pid && step.has_process());
         let Some((&number, step)) = found else { return };
-        let outcome = step.outcome(number, exit);
-        if (exit.code, exit.signal) == (process::LEFT_NOTHING.unsigned_abs(), 0) {
+        let mut outcome = step.outcome(number, exit);
+        if self.cgroups.oom_kills(Leaf::Step(number)) > 0 {
+            (outcome.code, outcome.signal) = (0, OUT_OF_MEMORY);
+        }
+        let is_clear = self.cgroups.clear_leaf(Leaf::Step(number));
+        if is_clear && (exit.code, exit.signal) == (process::LEFT_NOTHING.unsigned_abs(), 0) {
             self.steps.remove(&number);
             self.ended.push(outcome);
         } else {
@@ -245,13 +260,16 @@ impl Roster {
                 }
                 State::Stopping { until } if *until <= now => {
                     *until = now + KILL_ROUND;
+                    self.cgroups.kill(Leaf::Step(number));
                     tree::signal_all(&tree::below(step.pid, &[]), &[libc::SIGKILL]);
                     tree::signal_process(step.pid, libc::SIGKILL);
                 }
                 State::Stopping { .. } => {}
                 State::Sweeping { outcome, until } => {
                     *until = now + KILL_ROUND;
+                    let is_clear = self.cgroups.clear_leaf(Leaf::Step(number));
                     if tree::kill_orphans(step.pid, &self.folder.step_marker(number), &others) == 0
+                        && is_clear
                     {
                         self.ended.push(*outcome);
                         return false;

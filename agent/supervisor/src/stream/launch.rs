@@ -3,7 +3,7 @@
 
 use prost::{Enumeration, Message};
 
-use crate::protocol::Limit;
+use crate::protocol::{Limit, MemoryLimit};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct StepLaunch {
@@ -135,6 +135,9 @@ pub struct StepPlan {
     /// Milliseconds. It does not run down while the job is suspended.
     #[prost(uint64, optional, tag = "4")]
     pub time_limit: Option<u64>,
+    /// Set if it has less than its job.
+    #[prost(message, optional, tag = "50")]
+    pub memory: Option<MemoryLimit>,
 }
 
 #[derive(Clone, PartialEq, Message)]

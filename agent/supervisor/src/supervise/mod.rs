@@ -1,5 +1,6 @@
 //! The supervisor's life: one loop that waits for commands, for children and for the clock.
 
+mod enclosure;
 mod hooks;
 
 use std::io;
@@ -12,6 +13,7 @@ use nix::sys::signal::Signal::{SIGCHLD, SIGTERM};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::{dup2_stdin, dup2_stdout, getpid, setsid};
 
+use self::enclosure::Enclosure;
 use crate::child::{self, Exit, Script};
 use crate::connection::{Listener, message_in};
 use crate::line::Line;
@@ -80,6 +82,7 @@ struct Supervisor {
     phase: Phase,
     script: Option<Script>,
     steps: Roster,
+    enclosure: Enclosure,
     /// Why the job is ending, once it is.
     reason: StopReason,
     cause: Cause,
@@ -101,11 +104,13 @@ impl Supervisor {
         let pid = getpid().as_raw();
         let started = tree::Stat::of(pid).ok_or(io::Error::other("/proc is unreadable"))?.started;
         folder.write_presence(&Presence { version: VERSION, pid, started, uid: plan.uid })?;
+        enclosure::move_out(&plan)?;
+        let enclosure = Enclosure::new(&plan);
         let timer = Timer::new(plan.clock, plan.warning, Instant::now());
         let (script, status) = (None, JobStatus::default());
         let steps = Roster::new(&plan, folder);
         let (phase, reason, cause) = (Phase::Running, StopReason::Finished, Cause::Exited);
-        Ok(Self { plan, signals, timer, phase, script, steps, reason, cause, status })
+        Ok(Self { plan, signals, timer, phase, script, steps, enclosure, reason, cause, status })
     }
 
     fn run_job(&mut self, line: &mut Line, folder: &Folder) -> Outcome {
@@ -114,6 +119,7 @@ impl Supervisor {
             Err(outcome) => return outcome,
         };
         if let Err(error) = self.start_script(folder) {
+            self.plan.cgroups.dissolve();
             return setup_failed(folder, &error);
         }
         deferred.into_iter().for_each(|(command, descriptors)| self.obey(command, descriptors));
@@ -124,6 +130,7 @@ impl Supervisor {
     fn start_script(&mut self, folder: &Folder) -> io::Result<()> {
         // Only now, so that daemons which the prolog starts are not taken for the job's.
         prctl::set_child_subreaper(true)?;
+        Enclosure::open(&self.plan, folder)?;
         let script = self.plan.batch.as_ref().map(|batch| Script::start(&self.plan, batch, folder));
         self.script = script.transpose()?;
         if self.timer.is_suspended() {
@@ -184,13 +191,16 @@ impl Supervisor {
             }
             self.follow_clock();
             // Commands may have started children.
-            let is_over =
-                self.phase != Phase::Running && !self.reap(folder) && self.steps.is_empty();
+            let is_over = self.phase != Phase::Running
+                && !self.reap(folder)
+                && self.steps.is_empty()
+                && self.enclosure.close(&self.plan);
             self.pass_on_steps(line, folder);
             if is_over {
                 return self.outcome();
             }
             if let Phase::Killing { .. } = self.phase {
+                Enclosure::kill_outside_steps(&self.plan);
                 tree::signal_all(&self.outside_steps(), &[libc::SIGKILL]);
                 self.phase = Phase::Killing { until: Instant::now() + KILL_ROUND };
             }
@@ -204,6 +214,7 @@ impl Supervisor {
             | Phase::Terminating { until }
             | Phase::Killing { until } => Some(until),
         };
+        let deadline = deadline.into_iter().chain(self.enclosure.deadline()).min();
         let mut descriptors = line.descriptors(false);
         descriptors.push(PollFd::new(self.signals.as_fd(), PollFlags::POLLIN));
         // Whatever ends the wait, the loop looks at every source.
@@ -295,8 +306,15 @@ impl Supervisor {
 
     fn set_clock(&mut self, clock: Clock) {
         match (self.timer.is_suspended(), clock.suspended) {
-            (false, true) => tree::freeze_descendants(),
-            (true, false) => tree::signal_all(&tree::descendants(&[]), &[libc::SIGCONT]),
+            (false, true) => {
+                tree::freeze_descendants();
+                // A SIGCONT from the job's owner cannot undo this one.
+                self.plan.cgroups.set_frozen(true);
+            }
+            (true, false) => {
+                self.plan.cgroups.set_frozen(false);
+                tree::signal_all(&tree::descendants(&[]), &[libc::SIGCONT]);
+            }
             _ => {}
         }
         self.set_timers(clock);
@@ -311,6 +329,7 @@ impl Supervisor {
     fn follow_clock(&mut self) {
         let now = Instant::now();
         self.steps.follow_clock(now);
+        self.enclosure.follow_clock(&self.plan);
         if let Some(script) = self.script.as_mut().filter(|script| script.next_sample() <= now) {
             script.sample_memory(&tree::descendants(&self.steps.processes()));
         }
@@ -354,7 +373,7 @@ impl Supervisor {
         };
         let outcome = Outcome::new(self.cause, explanation);
         match self.script.take() {
-            Some(script) => script.complete(outcome),
+            Some(script) => self.enclosure.judge(script.complete(outcome)),
             None => outcome,
         }
     }

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use skerry_model::{Contact, Hostlist, NodeView, Text};
+use skerry_model::{Contact, Hostlist, NodeView, Text, Unconfined};
 use skerry_topology::Machine;
 
 use self::report::Report;
@@ -56,6 +56,8 @@ enum Check {
     FlowControl,
     /// A clock that disagrees with the controller's
     Clock,
+    /// Jobs that are not confined as configured
+    Confinement,
 }
 
 /// A connected node.
@@ -64,6 +66,7 @@ struct Patient {
     machine: Machine,
     /// By how many milliseconds its clock is ahead of the controller's.
     clock_ahead: Option<i64>,
+    unconfined: Option<Unconfined>,
 }
 
 /// What is wrong with one node.
@@ -98,7 +101,13 @@ fn examine(options: &Options) -> Result<Report> {
     let mut patients = Vec::new();
     for node in &connected {
         let (name, clock_ahead) = (node.record.name.clone(), node.load.map(|it| it.clock_ahead()));
-        patients.push(Patient { machine: client.machine(&name)?.machine, name, clock_ahead });
+        let unconfined = node.load.and_then(|it| it.unconfined);
+        patients.push(Patient {
+            machine: client.machine(&name)?.machine,
+            name,
+            clock_ahead,
+            unconfined,
+        });
     }
 
     let mut report = diagnose(&patients, &options.skip);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skerry_model::Unconfined;
 use skerry_topology::{Machine, NicFabric, NicPort, PcieLink};
 
 use super::{Check, Patient, Symptom};
@@ -16,6 +17,7 @@ pub(super) fn symptoms(patient: &Patient) -> Vec<Symptom<'_>> {
         (Check::NicSlot, slow_slots(machine)),
         (Check::FlowControl, Vec::from_iter(lossy_ports(machine))),
         (Check::Clock, Vec::from_iter(patient.clock_ahead.and_then(skew))),
+        (Check::Confinement, Vec::from_iter(patient.unconfined.map(loose_parts))),
     ];
     let each = |(check, found): (Check, Vec<String>)| {
         found.into_iter().map(move |words| Symptom { check, node: &patient.name, words })
@@ -72,6 +74,10 @@ fn lossy_ports(machine: &Machine) -> Option<String> {
     let lossy = roce_ports(machine).filter(|nic| nic.flow_control == Some(false));
     let names = Vec::from_iter(lossy.map(|nic| &*nic.name));
     (!names.is_empty()).then(|| format!("{}: it is off for every priority", names.join(",")))
+}
+
+fn loose_parts(unconfined: Unconfined) -> String {
+    format!("it cannot confine {}", unconfined.names().join(", "))
 }
 
 fn skew(ahead: i64) -> Option<String> {

@@ -51,6 +51,10 @@ impl Check {
                 "Congestion drops packets. Turn it on at NICs and switches, unless the fabric is \
                  built to be lossy."
             }
+            Self::Confinement => {
+                "Jobs can take more than they were given. The agent's log says why, as `cannot \
+                 confine` or `not confined`."
+            }
             Self::Clock => "Logs and the times of files disagree. Check NTP on both machines.",
         }
     }

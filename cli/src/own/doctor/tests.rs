@@ -1,4 +1,4 @@
-use skerry_model::Megabytes;
+use skerry_model::{Megabytes, Unconfined};
 use skerry_topology::{Gpu, GpuLinks, Machine, NicFabric, NicPort, PcieLink, Rate, Slot};
 
 use super::{Check, Patient, diagnose};
@@ -22,8 +22,12 @@ fn cluster(count: u32) -> Vec<Patient> {
         driver: Some("550.54.15".into()),
         ..Machine::plain(2, 8, 1, Megabytes(1))
     };
-    let patient =
-        |at| Patient { name: format!("n{at}"), machine: machine.clone(), clock_ahead: Some(-3) };
+    let patient = |at| Patient {
+        name: format!("n{at}"),
+        machine: machine.clone(),
+        clock_ahead: Some(-3),
+        unconfined: None,
+    };
     (1..=count).map(patient).collect()
 }
 
@@ -98,6 +102,13 @@ fn slots_flow_control_and_clocks_need_no_peer() {
     ];
     assert_eq!(found(ailing(), &[]), expected);
     assert_eq!(found(ailing(), &[Check::FlowControl, Check::Clock]), expected[..2]);
+}
+
+#[test]
+fn what_a_node_cannot_confine_is_named() {
+    let mut nodes = cluster(2);
+    nodes[1].unconfined = Some(Unconfined { cores: true, memory: true, ..Unconfined::default() });
+    assert_eq!(found(nodes, &[]), ["n2: it cannot confine cores, memory"]);
 }
 
 #[test]

@@ -52,6 +52,7 @@ impl Layout {
              StateSaveLocation=\"{dir}/state\"\n\
              SlurmdSpoolDir=\"{dir}/spool/%n\"\n\
              KillWait=5\n\
+             TaskPlugin=task/affinity\n\
              NodeName={nodes} NodeAddr=127.0.0.1 Port=0"
         );
         if let Some(Pretend { source, memory, cpus }) = &self.pretend {

@@ -25,6 +25,16 @@ fn exit_words(exit: ExitStatus) -> String {
     }
 }
 
+fn lack_of_memory(job: &Job) -> String {
+    let shares = job.run.iter().flat_map(|run| &run.shares);
+    match shares.map(|share| share.memory.0).filter(|&given| given > 0).min() {
+        Some(given) => format!(
+            "it ran out of memory, of which it had {given} MB on a node. Ask for more with --mem"
+        ),
+        None => "it ran out of memory".into(),
+    }
+}
+
 fn why_ended(view: &JobView, ending: &Ending) -> String {
     let job = &view.job;
     let told = Some(ending.explanation.to_string()).filter(|told| !told.is_empty());
@@ -42,6 +52,7 @@ fn why_ended(view: &JobView, ending: &Ending) -> String {
         JobState::Deadline => ("was given up".into(), None),
         JobState::Preempted => ("was stopped".into(), Some("it was preempted".into())),
         JobState::NodeFail => ("was lost".into(), Some("one of its nodes failed".into())),
+        JobState::OutOfMemory => ("failed".into(), Some(lack_of_memory(job))),
         JobState::Requeued => ("was requeued".into(), None),
         _ => ("failed".into(), Some(format!("it {}", exit_words(ending.exit)))),
     };
@@ -82,6 +93,7 @@ fn tell_steps(answer: &mut Answer, job: &Job, steps: &[Step]) {
     let items = failed.iter().take(NAMED_STEPS).map(|step| {
         let what = match step.state {
             JobState::Failed => exit_words(step.exit),
+            JobState::OutOfMemory => "ran out of memory".into(),
             state if step.explanation.is_empty() => format!("ended as {state}"),
             state => format!("ended as {state}: {}", step.explanation),
         };

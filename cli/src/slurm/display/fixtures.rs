@@ -92,6 +92,7 @@ pub fn start(job: &mut Job, nodes: &[&str]) {
         steps: Vec::new(),
         next_step: Default::default(),
         step_exit: Default::default(),
+        lacked_memory: false,
     }));
 }
 

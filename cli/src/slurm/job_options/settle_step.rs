@@ -8,11 +8,10 @@ use super::value::fatal;
 use crate::slurm::failure::{Failure, Line, Outcome};
 
 /// What a job passes on to its steps, and no step can do.
-const IGNORED: [(&str, &str); 4] = [
+const IGNORED: [(&str, &str); 3] = [
     ("cpu-freq", "frequencies are not managed"),
     ("gpu-freq", "frequencies are not managed"),
     ("mem-bind", "memory follows the CPUs that a task is bound to"),
-    ("oom-kill-step", "use --kill-on-bad-exit"),
 ];
 
 /// What decides where a job goes, and has no say in a step of one that is there.

@@ -93,6 +93,7 @@ fn part_of(whole: &NodeShare, part: &StepShare) -> NodeShare {
 fn script_state(job: &Job) -> JobState {
     let Some(ending) = &job.ending else { return job.state };
     match ending.exit {
+        ExitStatus::OUT_OF_MEMORY => JobState::OutOfMemory,
         exit if exit.signal > 0 => JobState::Cancelled,
         exit if exit.code > 0 => JobState::Failed,
         _ if ending.script_usage.is_some() || job.state == JobState::Completed => {
@@ -112,7 +113,7 @@ impl Run {
             run.time_suspended.saturating_add(now.since(since.unwrap_or(now)))
         });
         // The status of a script that was stopped from outside is on the script's own line.
-        let is_own_end = matches!(job.state, JobState::Completed | JobState::Failed);
+        let is_own_end = job.state.is_own_end();
         let fate = Fate {
             state: job.state,
             exit: if is_own_end { job.exit() } else { ExitStatus::default() },

@@ -142,7 +142,11 @@ impl JobRow {
 
     pub fn nodes_or_reason(&self) -> impl Display {
         fmt::from_fn(|f| match self.state {
-            JobState::Pending | JobState::Failed | JobState::Timeout | JobState::Deadline => {
+            JobState::Pending
+            | JobState::Failed
+            | JobState::Timeout
+            | JobState::Deadline
+            | JobState::OutOfMemory => {
                 write!(f, "({})", show::reason(&self.view))
             }
             _ => self.nodes().fmt(f),

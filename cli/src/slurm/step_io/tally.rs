@@ -15,7 +15,11 @@ fn name_tasks(ranks: &IndexSet) -> String {
 
 /// What a shell would report.
 pub fn shell_status(exit: ExitStatus) -> u8 {
-    if exit.signal == 0 { exit.code } else { exit.signal | 0x80 }
+    match exit {
+        ExitStatus::OUT_OF_MEMORY => 1,
+        ExitStatus { code, signal: 0 } => code,
+        ExitStatus { signal, .. } => signal | 0x80,
+    }
 }
 
 /// The worse of two ends. As in Slurm, any signal outranks every code.
@@ -26,6 +30,9 @@ pub fn worse(one: ExitStatus, other: ExitStatus) -> ExitStatus {
 fn describe(exit: ExitStatus, dumped_core: bool) -> String {
     if exit.signal == 0 {
         return format!("Exited with exit code {}", exit.code);
+    }
+    if exit == ExitStatus::OUT_OF_MEMORY {
+        return "Out Of Memory".into();
     }
     // SAFETY: strsignal always gives a terminated string, which is copied before any other call.
     let name = unsafe { CStr::from_ptr(libc::strsignal(exit.signal.into())) }.to_string_lossy();

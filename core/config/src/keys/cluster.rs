@@ -10,7 +10,7 @@ use super::gres::{NO_GPU_SHARING, shares_gpus};
 use super::hooks;
 use super::options::{self as of, NO_POWER_SAVING};
 use super::{Key, Outcome, Shortfall, choice, honour, needless, options, put};
-use super::{health, preemption, priority, restricts, topology, unsupported};
+use super::{cgroup, health, preemption, priority, restricts, topology, unsupported};
 use crate::values::{boolean, is_among, items, log_level, name, optional_count, optional_path};
 use crate::values::{optional_size, optional_text, seconds, within};
 use crate::{ControllerHost, Settings};
@@ -33,6 +33,7 @@ pub struct Cluster {
     /// `PrologEpilogTimeout`, which the timeouts of their own outrank.
     pub hook_timeout: Option<Duration>,
     pub track_memory: Option<bool>,
+    pub cgroups: cgroup::Wishes,
     pub topology_plugin: topology::Plugin,
     /// From `PropagateResourceLimitsExcept`, which outranks `PropagateResourceLimits`.
     pub withheld_limits: Option<Vec<String>>,
@@ -141,7 +142,9 @@ pub const KEYS: &[Key<Cluster>] = &[
     options("SelectTypeParameters", of::SELECT_TYPE_PARAMETERS),
     options("SlurmctldParameters", of::SLURMCTLD_PARAMETERS),
     options("SlurmdParameters", of::SLURMD_PARAMETERS),
-    options("TaskPlugin", of::TASK_PLUGIN),
+    options("TaskPlugin", cgroup::TASK_PLUGINS),
+    options("TaskPluginParam", cgroup::TASK_PLUGIN_PARAMETERS).unless("sched cores"),
+    honour("ProctrackType", cgroup::set_proctrack),
 
     // Identity comes from the kernel and from mutual TLS.
     needless("AuthType AuthInfo CredType CryptoType HashPlugin TLSType TLSParameters CertmgrType \
@@ -157,7 +160,7 @@ pub const KEYS: &[Key<Cluster>] = &[
     needless("BatchStartTimeout CacheGroups CommunicationParameters CompleteWait DataParserParameters \
         DebugFlags EioTimeout EpilogMsgTime GetEnvTimeout GroupUpdateForce GroupUpdateTime KeepAliveTime \
         LaunchType LogTimeFormat MaxNodeCount MessageTimeout MsgAggregationParams PluginDir \
-        PrEpParameters ProctrackType RoutePlugin SchedulerAuth SchedulerPort SchedulerRootFilter \
+        PrEpParameters RoutePlugin SchedulerAuth SchedulerPort SchedulerRootFilter \
         SlurmctldSyslogDebug SlurmctldTimeout SlurmdSyslogDebug SlurmSchedLogFile SlurmSchedLogLevel \
         SrunPortRange TCPTimeout TmpFS TreeWidth"),
     // These only tune a feature that another key turns on, and that key is reported.
@@ -175,7 +178,7 @@ pub const KEYS: &[Key<Cluster>] = &[
 
     unsupported("AccountingStorageExternalHost", "the history is sent nowhere"),
     unsupported("PurgeStepAfter", "steps are kept for as long as their job"),
-    unsupported("JobAcctGatherParams", "memory is measured as resident size, and not limited"),
+    unsupported("JobAcctGatherParams", "memory is measured as resident size, and only cgroups limit it"),
     unsupported("AcctGatherEnergyType AcctGatherFilesystemType AcctGatherInfinibandType \
         AcctGatherInterconnectType AcctGatherProfileType ExtSensorsType ExtSensorsFreq",
         "energy and I/O are not sampled")
@@ -207,13 +210,12 @@ pub const KEYS: &[Key<Cluster>] = &[
     unsupported("MaxBatchRequeue", "requeues are not counted against it"),
     unsupported("MaxJobId", "job ids never wrap"),
     unsupported("MaxTasksPerNode", "only a node's CPUs limit its tasks"),
-    unsupported("MemLimitEnforce VSizeFactor", "a job's use of memory is not limited").unless("0 no"),
+    unsupported("MemLimitEnforce VSizeFactor", "only cgroups limit a job's memory").unless("0 no"),
     unsupported("OverTimeLimit ResvOverRun", "jobs end at their time limit").unless("0"),
     unsupported("PropagatePrioProcess", "jobs do not inherit the submitter's nice value").unless("0"),
     unsupported("ReconfigFlags", "partitions are always read afresh"),
     unsupported("RequeueExit RequeueExitHold", "no exit code requeues a job"),
     unsupported("ScronParameters", "there is no scrontab"),
-    unsupported("TaskPluginParam", "jobs are bound to whole cores").unless("sched cores"),
 ];
 
 /// Reads `name` or `name(address)`, or a list of them.

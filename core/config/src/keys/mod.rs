@@ -1,6 +1,7 @@
 //! One table for each kind of line, which says of every key whether it is honoured, needless or
 //! unsupported.
 
+pub mod cgroup;
 pub mod cluster;
 pub mod companions;
 mod enforcement;
@@ -209,6 +210,6 @@ mod tests {
         assert_distinct(node::KEYS);
         assert_distinct(partition::KEYS);
         assert_distinct(gres::KEYS);
-        assert_distinct(companions::CGROUP_KEYS);
+        assert_distinct(cgroup::KEYS);
     }
 }

@@ -68,12 +68,6 @@ pub const SELECT_TYPE_PARAMETERS: Table = &[
     unsupported("LL_SHARED_GRES MULTIPLE_SHARING_GRES_PJ ONE_TASK_PER_SHARING_GRES", super::gres::NO_GPU_SHARING),
 ];
 
-pub const TASK_PLUGIN: Table = &[
-    honour("task/none none", |c, _| put(&mut c.settings.agent.bind_cores, false)),
-    honour("task/affinity affinity", |c, _| put(&mut c.settings.agent.bind_cores, true)),
-    unsupported("task/cgroup cgroup", super::companions::NO_CGROUPS),
-];
-
 #[rustfmt::skip]
 pub const DEPENDENCY_PARAMETERS: Table = &[
     honour("max_switch_wait", |c, v| put(&mut c.settings.policy.max_switch_wait, seconds(v)?)),

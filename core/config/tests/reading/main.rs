@@ -1,6 +1,7 @@
 //! Configurations written to a scratch folder and read back.
 
 mod cluster;
+mod confinement;
 mod fabric;
 mod gpus;
 mod health;

@@ -29,6 +29,7 @@ fn runs_script(job: &Job, position: usize) -> bool {
 pub fn natural_ending(at: Timestamp, exit: ExitStatus) -> Ending {
     let (state, reason) = match exit {
         exit if exit.is_success() => (JobState::Completed, Reason::None),
+        ExitStatus::OUT_OF_MEMORY => (JobState::OutOfMemory, Reason::OutOfMemory),
         exit if exit.signal > 0 => (JobState::Failed, Reason::RaisedSignal),
         _ => (JobState::Failed, Reason::NonZeroExitCode),
     };
@@ -66,6 +67,7 @@ impl Scheduler {
             steps: Vec::new(),
             next_step: Default::default(),
             step_exit: ExitStatus::default(),
+            lacked_memory: false,
             hooks: Default::default(),
         }));
         self.start_prologs(&mut job);
@@ -281,9 +283,15 @@ impl Scheduler {
     fn conclude_if_clear(&mut self, mut job: Job) {
         let is_clear = job.run.iter().flat_map(|run| &run.shares).all(|share| share.released);
         let step_exit = job.derived_exit();
+        let lacked_memory = job.run.as_ref().is_some_and(|run| run.lacked_memory);
         let Some(ending) = job.ending.as_deref_mut().filter(|_| is_clear) else {
             return self.put(job);
         };
+        // Only now has every node told how its steps ended.
+        if lacked_memory && ending.state == JobState::Failed {
+            (ending.state, ending.reason) = (JobState::OutOfMemory, Reason::OutOfMemory);
+            ending.exit = ExitStatus::OUT_OF_MEMORY;
+        }
         // A job that was stopped from outside ended before its srun could give a status.
         let was_stopped =
             matches!(ending.state, JobState::Cancelled | JobState::Timeout | JobState::Preempted);

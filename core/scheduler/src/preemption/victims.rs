@@ -22,7 +22,7 @@ pub fn is_warned(job: &Job) -> bool {
 /// A job that ends by itself in its grace time has only done what it was told. So it counts as
 /// preempted, and comes back if it would have otherwise.
 pub fn heeding_warning(job: &Job, ending: Ending) -> Ending {
-    let is_own = matches!(ending.state, JobState::Completed | JobState::Failed);
+    let is_own = ending.state.is_own_end();
     match mark_of(job).filter(|mark| mark.mode != PreemptMode::Suspend) {
         Some(mark) if is_own && ending.at >= mark.at => {
             Ending { exit: ending.exit, ..preempted(job, mark, ending.at) }

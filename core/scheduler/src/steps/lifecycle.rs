@@ -7,7 +7,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use skerry_model::{Caller, Job, JobRef, JobState, Refusal, RefusalCode, Signal, Step, StepEnd};
+use skerry_model::{
+    Caller, ExitStatus, Job, JobRef, JobState, NodeShare, Refusal, RefusalCode, Signal, Step,
+    StepEnd,
+};
 use skerry_model::{StepId, StepNumber, StepOrder, StepStop, Timestamp};
 
 use crate::cluster::NodeIndex;
@@ -33,11 +36,17 @@ fn final_state(step: &Step) -> JobState {
         Some(StepStop::TimeLimit) if deadline.is_some() && deadline <= step.ended => {
             JobState::Timeout
         }
+        _ if step.exit == ExitStatus::OUT_OF_MEMORY => JobState::OutOfMemory,
         Some(_) => JobState::Cancelled,
         None if step.exit.is_success() => JobState::Completed,
         None if step.exit.signal > 0 => JobState::Cancelled,
         None => JobState::Failed,
     }
+}
+
+fn has_own_memory(step: &Step, job: &[NodeShare]) -> bool {
+    let whole = |node: &str| job.iter().find(|share| share.node == node);
+    step.shares.iter().any(|part| whole(&part.node).and_then(|it| part.own_memory(it)).is_some())
 }
 
 impl Scheduler {
@@ -178,6 +187,8 @@ impl Scheduler {
         for mut step in run.steps.extract_if(.., is_clear) {
             Arc::make_mut(&mut step).state = final_state(&step);
             run.step_exit = run.step_exit.max(step.exit);
+            run.lacked_memory |=
+                step.state == JobState::OutOfMemory && !has_own_memory(&step, &run.shares);
             self.changes.push(Change::StepFinished(step));
         }
     }

@@ -157,3 +157,25 @@ fn a_requeued_job_counts_its_steps_anew_and_ignores_the_old_ones() {
     rig.settle();
     assert_eq!((new.id.number, rig.stored_step(new.id)), (old.number, new.clone()));
 }
+
+#[test]
+fn a_job_that_fails_after_a_step_used_up_its_memory_is_out_of_memory() {
+    let lack = ExitStatus::OUT_OF_MEMORY;
+    for (step, script, expected) in [
+        ("", 1, (OutOfMemory, lack)),
+        ("", 0, (Completed, code(0))),
+        ("mem=10", 1, (Failed, code(1))),
+    ] {
+        let (mut rig, id) = two_nodes("mem=100", step);
+        // The script's node is heard first, and the one that lacked memory last.
+        rig.stops_at_once = false;
+        rig.report_step("n1", id, code(1), Some(StepStop::Cancelled));
+        rig.report("n1", id.attempt, skerry_model::EndCause::Exited, code(script));
+        rig.report_step("n2", id, lack, None);
+        rig.report("n2", id.attempt, skerry_model::EndCause::Stopped, code(0));
+        rig.settle();
+        assert_eq!((rig.stored_step(id).state, rig.stored_step(id).exit), (OutOfMemory, lack));
+        let job = rig.view("1").job;
+        assert_eq!(((job.state, job.exit()), job.derived_exit()), (expected, lack));
+    }
+}

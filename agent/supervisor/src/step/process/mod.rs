@@ -1,5 +1,6 @@
 //! The life of a step's process: one loop over its supervisor, its callers, its tasks and MPI.
 
+mod memory;
 mod phases;
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -19,6 +20,8 @@ use super::orders::{Envelope, Order, Stop};
 use super::output::Outputs;
 use super::tasks::Tasks;
 use super::wiring::{Problem, Wiring};
+use crate::cgroup::memory::Lookout;
+use crate::cgroup::{Entrance, Leaf};
 use crate::child::groups::Groups;
 use crate::child::task::Program;
 use crate::child::task_hook::TaskHooks;
@@ -52,6 +55,9 @@ struct Step<'a> {
     stop: Option<Stop>,
     failure: Problem,
     has_children: bool,
+    /// How many tasks are held to have run out of memory.
+    blamed: u64,
+    lookout: Lookout,
 }
 
 /// Runs in a new child of the supervisor.
@@ -63,14 +69,15 @@ pub fn run(
     supervisor: Connection,
     srun: OwnedFd,
 ) {
-    let signals = match leave_root(job, groups) {
-        Ok(signals) => signals,
+    let leaf = Leaf::Step(plan.number);
+    let (signals, entrance) = match leave_root(job, groups, leaf) {
+        Ok(kept) => kept,
         Err(problem) => return refuse(srun, None, problem),
     };
     let mut step = Step {
         job,
         plan: &plan,
-        program: program(job, &plan, folder),
+        program: program(job, &plan, folder, entrance),
         supervisor: Some(supervisor),
         signals,
         callers: Callers::default(),
@@ -82,6 +89,8 @@ pub fn run(
         stop: None,
         failure: Problem::new(),
         has_children: true,
+        blamed: 0,
+        lookout: Lookout::new(&job.cgroups, leaf, &plan.launch.environment),
     };
     step.callers.attach(Role::Launcher, srun);
     match step.launch() {
@@ -94,24 +103,36 @@ pub fn run(
     }
 }
 
-fn leave_root(job: &Plan, groups: Groups) -> Result<SignalFd, Problem> {
+fn leave_root(job: &Plan, groups: Groups, leaf: Leaf) -> Result<(SignalFd, Entrance), Problem> {
     let failed = |error| cannot("set up", b"the step's process", error);
     let signals = take_signals(&[SIGCHLD]).map_err(failed)?;
     // The session marks what it leaves if it is killed.
     setsid().map_err(failed)?;
+    let entrance = job.cgroups.enter(Leaf::Helpers).and_then(|()| job.cgroups.entrance(leaf));
+    let entrance = entrance.map_err(|error| format!("cannot confine the step: {error}"))?;
     identity::assume_with(job.uid, job.gid, groups).map_err(|failure| failure.explanation)?;
+    if !job.cgroups.is_empty() {
+        // The entrance has root's rights, so the owner must not get at it.
+        prctl::set_dumpable(false).map_err(failed)?;
+    }
     prctl::set_child_subreaper(true).map_err(failed)?;
     prctl::set_name(c"skerry-step").map_err(failed)?;
     // So that it sees its supervisor die even while the job is suspended.
     prctl::set_pdeathsig(SIGCONT).map_err(failed)?;
     limits::bind_to(&job.cpus);
-    Ok(signals)
+    Ok((signals, entrance))
 }
 
-fn program<'a>(job: &'a Plan, plan: &'a StepPlan, folder: &Folder) -> Program<'a> {
+fn program<'a>(
+    job: &'a Plan,
+    plan: &'a StepPlan,
+    folder: &Folder,
+    entrance: Entrance,
+) -> Program<'a> {
     let launch = &plan.launch;
     Program {
         launch,
+        entrance,
         markers: [folder.marker(), folder.step_marker(plan.number)],
         open_files: getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024)),
         hooks: TaskHooks {
@@ -150,6 +171,9 @@ impl Step<'_> {
             if let Some(fault) = self.callers.take_fault() {
                 self.fail(fault.to_string().into());
             }
+            if matches!(self.phase, Phase::Running { .. }) {
+                self.look_out();
+            }
             self.advance(&mut buffer);
             self.callers.write();
             if self.phase == Phase::Leaving && self.callers.is_delivered() {
@@ -170,14 +194,18 @@ impl Step<'_> {
 
     fn reap(&mut self) {
         while let Ok(Some(_)) = self.signals.read_signal() {}
+        let mut ends = Vec::new();
         self.has_children = child::reap_all(|pid, exit| {
             let (program, placements) = (&self.program, &self.plan.placements);
-            let end = self.tasks.on_exit_with_epilog((pid, exit), program, placements);
-            let Some(end) = end else { return };
-            self.inputs.close(end.rank);
-            self.callers.send(FromStep::TaskEnded(end));
-            self.mpi.iter_mut().for_each(|mpi| mpi.task_ended(end));
+            ends.extend(self.tasks.on_exit_with_epilog((pid, exit), program, placements));
         });
+        let last = ends.last().filter(|_| !self.tasks.are_running()).map(|end| end.rank);
+        for end in ends {
+            let judged = self.judge(end, last == Some(end.rank));
+            self.inputs.close(end.rank);
+            self.callers.send(FromStep::TaskEnded(judged));
+            self.mpi.iter_mut().for_each(|mpi| mpi.task_ended(end));
+        }
     }
 
     fn hear_supervisor(&mut self) {

@@ -50,9 +50,10 @@ impl Step<'_> {
     /// When [`Self::advance`] has something to do, if nothing happens before.
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.phase {
-            Phase::Running { next_sample: until }
-            | Phase::Terminating { until }
-            | Phase::Settling { until } => Some(until),
+            Phase::Running { next_sample } => {
+                self.lookout.deadline().into_iter().chain([next_sample]).min()
+            }
+            Phase::Terminating { until } | Phase::Settling { until } => Some(until),
             Phase::Killing { until } => Some(until.min(Instant::now() + KILL_ROUND)),
             Phase::Draining => self.callers.has_room().then(Instant::now),
             Phase::Leaving => None,
@@ -83,14 +84,17 @@ impl Step<'_> {
         }
     }
 
-    /// One node says why the step stops, on the standard error of its first task.
+    /// One node says why the step stops.
     fn announce(&mut self, stop: Stop) {
-        let launch = &self.plan.launch;
-        let Some(first) = launch.tasks.first().filter(|_| launch.world.position == 0) else {
-            return;
-        };
-        let step = format!("STEP {}.{}", self.job.job, self.plan.number);
-        let words = child::stop_notice(&step, &self.job.node, stop.reason());
+        if self.plan.launch.world.position == 0 {
+            let step = format!("STEP {}.{}", self.job.job, self.plan.number);
+            self.tell(&child::stop_notice(&step, &self.job.node, stop.reason()));
+        }
+    }
+
+    /// Adds a line to the standard error of the first task here.
+    pub(super) fn tell(&mut self, words: &str) {
+        let Some(first) = self.plan.launch.tasks.first() else { return };
         match first.stderr.is_empty() || first.terminal.is_some() {
             true => self.callers.send(FromStep::Notice(streams::line("error", words.as_bytes()))),
             false => streams::append_error(&first.stderr, words.as_bytes()),
