@@ -19,6 +19,7 @@ mod limits;
 mod listings;
 mod manuals;
 mod mpi;
+mod node_access;
 #[path = "../nvml/mod.rs"]
 mod nvml;
 mod preemption;
@@ -44,6 +45,7 @@ mod sysfs;
 mod sysfs_tree;
 mod task_hooks;
 mod terminal;
+mod tokens;
 mod topo;
 mod up;
 mod why;

@@ -3,6 +3,8 @@
 //! It decides, and does no I/O. A decision is a list of entries, which the writer stores and applies.
 
 mod members;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::sync::Arc;

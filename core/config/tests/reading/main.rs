@@ -2,6 +2,7 @@
 
 mod cluster;
 mod confinement;
+mod copy;
 mod fabric;
 mod gpus;
 mod health;

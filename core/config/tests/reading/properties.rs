@@ -81,6 +81,9 @@ proptest! {
         let site = Site::new(damage(SAMPLE, &main)).with("gres.conf", damage(SAMPLE_GRES, &gres));
         match site.inspect() {
             Ok(loaded) => {
+                if loaded.blockers().next().is_none() {
+                    prop_assert_eq!(site.settings_of_copy(), site.settings());
+                }
                 let mut machines = loaded.settings.nodes.iter().flat_map(|node| &node.machine);
                 prop_assert_eq!(machines.try_for_each(|machine| machine.validate()), Ok(()));
             }
