@@ -155,6 +155,11 @@ fn calls_are_passed_on_in_the_name_that_the_kernel_gives() {
         let _session = controller.welcome(1).await;
         while call().await.code() == Code::Unavailable {}
         assert_eq!(call().await.message(), format!("[\"{}:{}\"]", geteuid(), getegid()));
+        let mut enrolment = v1::enrolment_client::EnrolmentClient::new(channel.clone());
+        let listed = enrolment.list_members(v1::ListMembersRequest {}).await;
+        assert_eq!(listed.unwrap_err().message(), call().await.message());
+        let renewed = enrolment.renew(v1::RenewRequest {}).await;
+        assert!(renewed.unwrap_err().message().contains("only the calls of commands"));
         let enrolled = AgentsClient::new(channel).enrol(v1::EnrolRequest::default()).await;
         assert_eq!(enrolled.unwrap_err().code(), Code::Unimplemented);
     });

@@ -30,10 +30,11 @@ fn a_copy_means_the_same_in_another_folder() {
     .with("lab/wiring.txt", TWO_GPUS)
     .with("gres.conf", "Include gres.d")
     .with("gres.d", "NodeName=n3 Name=gpu File=/dev/nvidia0")
+    .with("cgroup.conf", "ConstrainCores=yes")
     .with("topology.conf", "SwitchName=leaf Nodes=n[1-3]");
     assert_eq!(site.settings_of_copy(), site.settings());
     let names = Vec::from_iter(site.copy().into_iter().map(|file| file.name));
-    assert_eq!(names, ["slurm.conf", "gres.conf", "topology.conf", "hardware-1"]);
+    assert_eq!(names, ["slurm.conf", "gres.conf", "topology.conf", "cgroup.conf", "hardware-1"]);
 }
 
 #[test]
