@@ -12,4 +12,4 @@ systemctl enable --quiet --now skerry-controller skerry-agent || {
 }
 node_becomes "the node joins" idle
 
-run_checks tests/suites/systemd files readiness sandbox jobs upgrade watchdog removal
+run_checks tests/suites/systemd files readiness sandbox site jobs upgrade watchdog holder removal
