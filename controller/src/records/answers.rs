@@ -54,6 +54,11 @@ impl Answers {
         self.oldest_first.push_back(key);
     }
 
+    /// When the request was answered, if that was recently. The answer may never have been stored.
+    pub fn time_of(&self, key: RequestKey) -> Option<Timestamp> {
+        self.times.get(&key).copied()
+    }
+
     /// Looks in the batch being built, and then in the store.
     pub fn find(
         &self,

@@ -1,6 +1,7 @@
 //! The one thread that changes anything. Nothing leaves it before it is stored.
 
 mod command;
+mod host;
 mod pulse;
 mod recovery;
 mod requests;
@@ -15,24 +16,25 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use skerry_model::{Refusal, RefusalCode};
+use skerry_model::{Refusal, RefusalCode, Timestamp};
 use skerry_scheduler::Effect;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
 pub use command::{Arrival, Command, Report, Request, WriterHandle, stopping};
+use host::Daemon;
+pub use host::Host;
 pub use pulse::Pulse;
-use recovery::Stall;
+pub use recovery::Stall;
 pub use roll::RollChange;
-use round::{Engine, LEAST_ROOM, Outcome, Replies, Round, cannot_save, disk_full};
+pub use round::Engine;
+use round::{LEAST_ROOM, Outcome, Replies, Round, cannot_save, disk_full};
 use sessions::Sessions;
 pub use sessions::{Dispatch, SessionId, login_welcome};
 pub use vetted::Vetted;
 pub use waiting::StepWish;
 
 use crate::attendance::Attendance;
-use crate::hooks::JobHooks;
-use crate::mail::Mailer;
 use crate::records::Answers;
 use crate::statistics::Statistics;
 use crate::store::{Store, StoreResult};
@@ -55,22 +57,29 @@ enum Next {
 
 pub struct Writer {
     queue: mpsc::Receiver<Command>,
-    runtime: Handle,
+    host: Box<dyn Host>,
     store: Arc<dyn Store>,
     answers: Answers,
     sessions: Sessions,
     views: watch::Sender<Arc<View>>,
     waiters: Arc<Waiters>,
     attendance: Arc<Attendance>,
-    mailer: Mailer,
-    hooks: Arc<JobHooks>,
     statistics: Arc<Statistics>,
+}
+
+/// How the writer's thread waits.
+struct Rest {
+    runtime: Handle,
     pulse: Arc<Pulse>,
 }
 
 /// Loads the records, and saves the new epoch together with whatever the scheduler makes of them.
-fn take_charge(store: &Arc<dyn Store>, site: Arc<Site>) -> StoreResult<(Engine, Answers, Outcome)> {
-    let mut round = Round::new(now(), store.free_bytes()?);
+fn take_charge(
+    store: &Arc<dyn Store>,
+    site: Arc<Site>,
+    now: Timestamp,
+) -> StoreResult<(Engine, Answers, Outcome)> {
+    let mut round = Round::new(now, store.free_bytes()?);
     let (engine, answers) =
         beside(|| Engine::restore(store.clone(), site, &mut round), || Answers::load(&**store))?;
     let (mut engine, answers) = (engine?, answers?);
@@ -100,44 +109,47 @@ impl Writer {
         statistics: Arc<Statistics>,
         pulse: Arc<Pulse>,
     ) -> StoreResult<(WriterHandle, Views, JoinHandle<()>)> {
-        let (engine, answers, outcome) = take_charge(&store, Arc::new(site))?;
-        let (commands, queue) = mpsc::channel(QUEUE_LENGTH);
-        let (views, readers) = watch::channel(outcome.view.clone());
-        let (runtime, sessions, mailer) = (Handle::current(), Sessions::default(), Mailer::start());
-        let hooks = JobHooks::new(commands.downgrade(), readers.clone());
-        let mut writer = Self {
-            queue,
-            runtime,
-            store,
-            answers,
-            sessions,
-            views,
-            waiters,
-            attendance,
-            mailer,
-            hooks,
-            statistics,
-            pulse,
-        };
-        writer.publish(outcome, &mut Replies::default());
-        let thread =
-            std::thread::Builder::new().name("writer".into()).spawn(|| writer.run(engine))?;
-        Ok((WriterHandle(commands), readers, thread))
+        let (writer, engine, handle, views) =
+            Self::open(store, site, waiters, attendance, statistics, now(), Daemon::new)?;
+        let rest = Rest { runtime: Handle::current(), pulse };
+        let thread = std::thread::Builder::new().name("writer".into());
+        Ok((handle, views, thread.spawn(move || writer.run(engine, &rest))?))
     }
 
-    fn run(mut self, first: Engine) {
+    /// A writer without its thread. It works only within [`Self::round`] and [`Self::resume`].
+    pub fn open<H: Host + 'static>(
+        store: Arc<dyn Store>,
+        site: Site,
+        waiters: Arc<Waiters>,
+        attendance: Arc<Attendance>,
+        statistics: Arc<Statistics>,
+        now: Timestamp,
+        host: impl FnOnce(mpsc::WeakSender<Command>, Views) -> H,
+    ) -> StoreResult<(Self, Engine, WriterHandle, Views)> {
+        let (engine, answers, outcome) = take_charge(&store, Arc::new(site), now)?;
+        let (commands, queue) = mpsc::channel(QUEUE_LENGTH);
+        let (views, readers) = watch::channel(outcome.view.clone());
+        let host = Box::new(host(commands.downgrade(), readers.clone()));
+        let sessions = Sessions::default();
+        let mut writer =
+            Self { queue, host, store, answers, sessions, views, waiters, attendance, statistics };
+        writer.publish(outcome, &mut Replies::default());
+        Ok((writer, engine, WriterHandle(commands), readers))
+    }
+
+    fn run(mut self, first: Engine, rest: &Rest) {
         let mut engine = Some(first);
-        while let Some(stall) = engine.and_then(|engine| self.serve(engine)) {
-            engine = self.recover(stall);
+        while let Some(stall) = engine.and_then(|engine| self.serve(engine, rest)) {
+            engine = self.recover(stall, rest);
         }
         self.waiters.close();
     }
 
     /// Returns None when told to stop.
-    fn serve(&mut self, mut engine: Engine) -> Option<Stall> {
+    fn serve(&mut self, mut engine: Engine, rest: &Rest) -> Option<Stall> {
         loop {
-            let sleep = engine.wake_at.map(|at| at.since(now()).min(LONGEST_SLEEP));
-            let first = match self.next(sleep) {
+            let sleep = engine.wake_at.map(|at| at.since(self.host.now()).min(LONGEST_SLEEP));
+            let first = match self.next(sleep, rest) {
                 Next::Command(command) => Some(command),
                 Next::TimeUp => None,
                 Next::Closed => return None,
@@ -148,17 +160,17 @@ impl Writer {
         }
     }
 
-    fn next(&mut self, patience: Option<Duration>) -> Next {
-        self.pulse.clone().waiting(|| self.receive(patience))
+    fn next(&mut self, patience: Option<Duration>, rest: &Rest) -> Next {
+        rest.pulse.waiting(|| self.receive(patience, &rest.runtime))
     }
 
-    fn receive(&mut self, patience: Option<Duration>) -> Next {
+    fn receive(&mut self, patience: Option<Duration>, runtime: &Handle) -> Next {
         let queue = &mut self.queue;
         let received = match patience {
             None => Ok(queue.blocking_recv()),
             Some(Duration::ZERO) if queue.is_empty() && !queue.is_closed() => return Next::TimeUp,
             Some(time) => {
-                self.runtime.block_on(async { tokio::time::timeout(time, queue.recv()).await })
+                runtime.block_on(async { tokio::time::timeout(time, queue.recv()).await })
             }
         };
         match received {
@@ -166,6 +178,11 @@ impl Writer {
             Ok(None) => Next::Closed,
             Err(_) => Next::TimeUp,
         }
+    }
+
+    /// The next command, if one is there already.
+    pub fn take_queued(&mut self) -> Option<Command> {
+        self.queue.try_recv().ok().map(|command| self.heed_stop(command))
     }
 
     fn heed_stop(&mut self, command: Command) -> Command {
@@ -176,12 +193,13 @@ impl Writer {
     }
 
     /// Gives the stall, if the round ends in one.
-    fn round(&mut self, engine: &mut Engine, first: Option<Command>) -> Option<Stall> {
+    pub fn round(&mut self, engine: &mut Engine, first: Option<Command>) -> Option<Stall> {
         let mut round = match self.room(LEAST_ROOM) {
-            Ok(free_bytes) => Round::new(now(), free_bytes),
+            Ok(free_bytes) => Round::new(self.host.now(), free_bytes),
             Err(refusal) => {
-                first.into_iter().for_each(|command| self.refuse(command, &refusal));
-                return Some(Stall::new(refusal));
+                let stall = Stall::new(refusal);
+                first.into_iter().for_each(|command| self.refuse(command, &stall));
+                return Some(stall);
             }
         };
         // A request that trips a bug must not take the cluster down: the store is still sound.
@@ -215,7 +233,7 @@ impl Writer {
             engine.apply(command, round, &mut self.answers, &mut self.sessions);
             taken += 1;
             if taken < ROUND_COMMANDS && round.content_bytes < ROUND_CONTENT_BYTES {
-                next = self.queue.try_recv().ok().map(|command| self.heed_stop(command));
+                next = self.take_queued();
             }
         }
         engine.settle(round)
@@ -252,9 +270,9 @@ impl Writer {
                 // The engine has heeded it.
                 Effect::StepRoom(_) => {}
                 Effect::Finished(job) => self.waiters.wake(job),
-                Effect::Hook { job, hook } => self.hooks.start(job, hook),
+                Effect::Hook { job, hook } => self.host.start_hook(job, hook),
                 Effect::Mail { job, event, array } => {
-                    self.mailer.post(&view.site.settings, job, event, array)
+                    self.host.post(&view.site.settings, job, event, array)
                 }
             }
         }

@@ -7,8 +7,8 @@ use skerry_model::{Refusal, RefusalCode};
 
 use super::round::{Engine, LEAST_ROOM, Outcome, Replies, cannot_save};
 use super::sessions::Sessions;
-use super::{Command, Next, Writer, internal_error, take_charge};
-use crate::records::read_meta;
+use super::{Command, Next, Rest, Writer, internal_error, take_charge};
+use crate::records::{RequestKey, read_meta};
 use crate::store::{StoreError, StoreResult, Writes};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why the writer takes no changes. Meanwhile the last view is served, and running jobs go on.
 pub struct Stall {
-    refusal: Refusal,
+    pub refusal: Refusal,
     must_reopen: bool,
     /// The batch whose commit failed, until the reopened store tells whether it landed.
     doubtful: Option<Outcome>,
@@ -44,19 +44,23 @@ impl Stall {
         self
     }
 
-    fn give_up_on_callers(&mut self) {
+    pub fn give_up_on_callers(&mut self) {
+        self.replies.refuse(&self.doubt());
+    }
+
+    fn doubt(&self) -> Refusal {
         let cause = format!("{}; this change may or may not have been saved", self.refusal.cause);
-        self.replies.refuse(&RefusalCode::CannotSave.because(cause));
+        RefusalCode::CannotSave.because(cause)
     }
 }
 
 impl Writer {
     /// Returns None when told to stop.
-    pub(super) fn recover(&mut self, mut stall: Stall) -> Option<Engine> {
+    pub(super) fn recover(&mut self, mut stall: Stall, rest: &Rest) -> Option<Engine> {
         tracing::error!("taking no changes: {}", stall.refusal.cause);
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
-            match self.pulse.clone().loading(|| self.resume(&mut stall)) {
+            match rest.pulse.loading(|| self.resume(&mut stall)) {
                 Ok(engine) => {
                     tracing::warn!("the state is reloaded: taking changes again");
                     return Some(engine);
@@ -68,8 +72,8 @@ impl Writer {
             }
             let retry_at = Instant::now() + pause;
             while let Some(left) = retry_at.checked_duration_since(Instant::now()) {
-                match self.next(Some(left)) {
-                    Next::Command(command) => self.refuse(command, &stall.refusal),
+                match self.next(Some(left), rest) {
+                    Next::Command(command) => self.refuse(command, &stall),
                     Next::TimeUp => break,
                     Next::Closed => return None,
                 }
@@ -78,14 +82,16 @@ impl Writer {
         }
     }
 
-    fn resume(&mut self, stall: &mut Stall) -> Result<Engine, Refusal> {
+    /// One try at ending the stall.
+    pub fn resume(&mut self, stall: &mut Stall) -> Result<Engine, Refusal> {
         if stall.must_reopen {
             self.reopen(stall).map_err(cannot_save)?;
         }
         // With a margin, so that a disk on the brink does not have the state reloaded over and over.
         self.room(2 * LEAST_ROOM)?;
         let site = self.views.borrow().site.clone();
-        let resumed = catch_unwind(AssertUnwindSafe(|| take_charge(&self.store, site)));
+        let resumed =
+            catch_unwind(AssertUnwindSafe(|| take_charge(&self.store, site, self.host.now())));
         let (engine, answers, outcome) =
             resumed.map_err(|panic| internal_error(&*panic))?.map_err(|error| {
                 stall.must_reopen = true;
@@ -111,14 +117,21 @@ impl Writer {
         Ok(())
     }
 
-    /// A repeat of a request that was stored earlier still gets its answer.
-    pub(super) fn refuse(&self, command: Command, refusal: &Refusal) {
-        let refusal = refusal.clone();
+    /// A repeat of a request that was stored earlier still gets its answer. Until the store is
+    /// reopened it also shows the batch whose commit failed, which it may yet lose.
+    fn answer_in(&self, stall: &Stall, key: RequestKey) -> Result<Vec<u8>, Refusal> {
+        if stall.doubtful.as_ref().is_some_and(|batch| self.answers.time_of(key) == Some(batch.at))
+        {
+            return Err(stall.doubt());
+        }
+        let first = self.answers.find(key, &Writes::new(), &*self.store);
+        first.map_err(|_| stall.doubt())?.ok_or_else(|| stall.refusal.clone())
+    }
+
+    pub fn refuse(&self, command: Command, stall: &Stall) {
+        let refusal = stall.refusal.clone();
         match command {
-            Command::Request(key, _, reply) => {
-                let first = self.answers.find(key, &Writes::new(), &*self.store);
-                drop(reply.send(first.ok().flatten().ok_or(refusal)));
-            }
+            Command::Request(key, _, reply) => drop(reply.send(self.answer_in(stall, key))),
             Command::Estimate(_, reply) => drop(reply.send(Err(refusal))),
             Command::Explain(_, _, reply) => drop(reply.send(Err(refusal))),
             Command::Reconfigure(_, reply) => drop(reply.send(Err(refusal))),

@@ -36,6 +36,10 @@ impl Engine {
         round: &mut Round,
         answers: &mut Answers,
     ) {
+        // What an earlier batch has stored stands, whatever becomes of this one.
+        if let Ok(Some(first)) = answers.find(key, &Writes::new(), &*self.store) {
+            return drop(reply.send(Ok(first)));
+        }
         let patient = match &request {
             Request::CreateStep(wish) if wish.wait => Some(StepWish::clone(wish)),
             _ => None,

@@ -73,6 +73,8 @@ impl Round {
 
 /// What may be shown and done once a round's writes are stored.
 pub struct Outcome {
+    /// The round's time, which its answers bear.
+    pub at: Timestamp,
     pub view: Arc<View>,
     pub epoch: u64,
     pub effects: Vec<Effect>,
@@ -234,6 +236,7 @@ impl Engine {
         let (epoch, roll) = (self.meta.epoch, self.roll.clone());
         let view = Arc::new(View { snapshot, batch: self.meta.batch, epoch, founded, site, roll });
         Ok(Outcome {
+            at: round.now,
             view,
             epoch: self.meta.epoch,
             effects: batch.effects,
