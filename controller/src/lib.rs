@@ -12,6 +12,8 @@ mod listen;
 mod mail;
 mod records;
 mod rpc;
+#[cfg(test)]
+mod simulation;
 mod statistics;
 mod store;
 #[cfg(test)]
