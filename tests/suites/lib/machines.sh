@@ -31,6 +31,7 @@ load_package() {
 on_machine() {
     local guest tools groups status=0
     [[ " ${MACHINES:-$1} " == *" $1 "* ]] || return 0
+    need e2fsprogs
     kept guest
     kept tools
     echo "-- $1"
