@@ -13,6 +13,7 @@ mod hooks;
 mod jobs;
 pub mod ledger;
 mod link;
+pub mod logins;
 mod meter;
 mod node;
 mod nvml;
@@ -104,6 +105,7 @@ pub struct Agent {
     run_dir: RunDir,
     spool: Spool,
     socket: UnixListener,
+    login_socket: UnixListener,
     /// None on a login node.
     listener: Option<TcpListener>,
     enrolment: Option<Enrolment>,
@@ -137,7 +139,21 @@ impl Agent {
         let socket = run_dir
             .listen(&path)
             .with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(Self { settings, name, run_dir, spool, socket, listener, enrolment, cgroup_unit: None })
+        let path = run_dir.login_socket(&name.node);
+        let login_socket = run_dir
+            .listen(&path)
+            .with_context(|| format!("cannot listen on {}", path.display()))?;
+        Ok(Self {
+            settings,
+            name,
+            run_dir,
+            spool,
+            socket,
+            login_socket,
+            listener,
+            enrolment,
+            cgroup_unit: None,
+        })
     }
 
     /// Keeps supervisors and jobs in the cgroup of this systemd unit, a sibling of the agent's own.
@@ -148,8 +164,17 @@ impl Agent {
     /// Returns if it cannot go on, or with changed settings for an agent to take its place.
     /// Dropping it leaves the jobs running.
     pub async fn run(self) -> Result<Settings> {
-        let Self { settings, name, run_dir, mut spool, socket, listener, enrolment, cgroup_unit } =
-            self;
+        let Self {
+            settings,
+            name,
+            run_dir,
+            mut spool,
+            socket,
+            login_socket,
+            listener,
+            enrolment,
+            cgroup_unit,
+        } = self;
         let (started, runs_jobs) = (now(), listener.is_some());
         let configured = settings.nodes.iter().find(|node| node.name == name.node).cloned();
         let node = configured.unwrap_or_else(|| NodeConfig::new(&name.node));
@@ -192,11 +217,13 @@ impl Agent {
         let feed =
             reload::Feed { hangups, digests: link.configuration(), link: upstream.clone(), copy };
         let reload = reload::changed(&settings, &local.name.node, feed);
+        let logins = logins::serve(login_socket, jobs.directory());
         tokio::select! {
             changed = reload => Ok(changed),
             never = link.keep_up(jobs, monitor) => match never {},
             Err(failure) = forward::serve(socket, upstream) => Err(failure),
             Some(Err(failure)) = steps => Err(failure),
+            never = logins => match never {},
         }
     }
 }

@@ -110,6 +110,7 @@ pub fn of(launch: &Launch, contents: Contents, site: &Site) -> Result<Plan, Outc
         gid: owner.gid.0,
         clock: clock_of(launch.clock),
         kill_wait: site.kill_wait.to_wire(),
+        unkillable_timeout: site.welcome.unkillable_timeout,
         warning,
         cgroups: site.local.confiner.cgroups_of(launch, &cpus, site),
         homes: site.local.confiner.homes(),
@@ -119,7 +120,7 @@ pub fn of(launch: &Launch, contents: Contents, site: &Site) -> Result<Plan, Outc
     })
 }
 
-fn has_script(launch: &Launch) -> bool {
+pub fn has_script(launch: &Launch) -> bool {
     launch.position == 0 && launch.spec.kind == JobKind::Batch
 }
 

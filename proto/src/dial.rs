@@ -13,7 +13,7 @@ use tonic::transport::{Channel, Endpoint};
 
 /// Names the folder of the sockets, for a cluster that does not use the usual one.
 pub const RUN_DIR_VARIABLE: &str = "SKERRY_RUN_DIR";
-const SYSTEM_RUN_DIR: &str = "/run/skerry";
+pub const SYSTEM_RUN_DIR: &str = "/run/skerry";
 const CONTROLLER_SOCKET: &str = "controller.sock";
 
 /// A folder of sockets.
@@ -75,8 +75,21 @@ impl RunDir {
         if self.controller_socket().exists() {
             return vec![self.controller_socket()];
         }
+        self.ending_in("sock")
+    }
+
+    /// Where an agent answers for SSH logins. Its name is no longer than that of the agent's own.
+    pub fn login_socket(&self, node: &str) -> PathBuf {
+        self.agent_socket(node).with_extension("pam")
+    }
+
+    pub fn login_sockets(&self) -> Vec<PathBuf> {
+        self.ending_in("pam")
+    }
+
+    fn ending_in(&self, ending: &str) -> Vec<PathBuf> {
         let paths = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        paths.filter(|path| path.extension().is_some_and(|extension| extension == "sock")).collect()
+        paths.filter(|path| path.extension().is_some_and(|extension| extension == ending)).collect()
     }
 
     /// Listens on a socket in this folder, open to every user. Replaces one that a dead daemon left.

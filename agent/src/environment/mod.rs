@@ -63,6 +63,19 @@ pub fn of_hooks(launch: &Launch, site: &Site) -> Vec<Vec<u8>> {
     variables.into_list()
 }
 
+/// What points an SSH login's programs at the job that it has joined.
+pub fn of_login(launch: &Launch, site: &Site) -> Vec<Vec<u8>> {
+    let gpus = launch.share.gpu_set();
+    let own =
+        vec![("SLURM_JOB_GPUS", listed(gpus.iter())), ("SLURM_JOB_ID", shown(launch.attempt.job))];
+    let mut variables = Inherited::default();
+    let nics = nic_choice(&variables, launch, site);
+    [gpu_choice(gpus, site.open_gpus(launch), site), nics, own]
+        .into_iter()
+        .for_each(|table| variables.apply(table));
+    variables.into_list()
+}
+
 /// What the submitter, or one of its options, may have set otherwise.
 fn defaults(site: &Site) -> Table {
     vec![

@@ -13,7 +13,7 @@ use crate::plan;
 const NOTE_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Jobs {
-    fn terms(&self, attempt: AttemptId) -> Option<Terms> {
+    pub(super) fn terms(&self, attempt: AttemptId) -> Option<Terms> {
         Terms::load(&self.spool.folder(attempt), &self.local).ok()
     }
 

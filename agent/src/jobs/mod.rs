@@ -2,6 +2,7 @@
 
 mod faults;
 mod tenant;
+mod unkillable;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -90,6 +91,9 @@ impl Jobs {
     }
 
     fn on_step(&mut self, attempt: AttemptId, number: u32, outcome: Option<StepOutcome>) {
+        if outcome.is_some_and(|outcome| outcome.has_survivors) {
+            self.on_stuck_step(attempt, number);
+        }
         let result = outcome.map(|outcome| step::result_of(outcome, &self.local.name.node));
         self.ledger.on_step(StepId { attempt, number: StepNumber(number) }, result);
     }
@@ -194,6 +198,7 @@ impl Jobs {
             Some((attempt, news)) = self.news.1.recv() => return match news {
                 News::StepEnded(outcome) => self.on_step(attempt, outcome.number, Some(outcome)),
                 News::Progress(progress) => self.ledger.on_progress(attempt, progress),
+                News::Stuck(stuck) => self.on_stuck(attempt, stuck),
             },
             Some(event) = self.watchers.join_next() => event,
         };
@@ -269,7 +274,8 @@ impl Jobs {
                 (attempt, "reach the supervisor of", Err(io::ErrorKind::WouldBlock.into()))
             }
             Some(Action::Sweep(attempt)) => {
-                self.watchers.spawn(sweep(attempt, self.spool.folder(attempt)));
+                let (folder, news) = (self.spool.folder(attempt), self.news.0.clone());
+                self.watchers.spawn(sweep(attempt, folder, self.patience(attempt), news));
                 return;
             }
             Some(Action::Record(attempt, end)) => {

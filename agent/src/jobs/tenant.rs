@@ -117,6 +117,11 @@ impl Directory {
         self.0.send_modify(|all| drop(all.remove(&attempt)));
     }
 
+    /// Those whose supervisors live.
+    pub fn tenants(&self) -> Vec<Arc<Tenant>> {
+        self.0.borrow().values().flatten().cloned().collect()
+    }
+
     pub fn occupancy(&self) -> Occupancy {
         let all = self.0.borrow();
         let terms = || all.values().flatten().filter_map(|tenant| tenant.terms.as_ref());

@@ -2,17 +2,17 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use skerry_model::AttemptId;
-use skerry_supervisor::protocol::{Command, Outcome, Report, StepOutcome};
+use skerry_supervisor::protocol::{Cause, Command, Outcome, Report, StepOutcome, Stuck, Survivors};
 use skerry_supervisor::{Connection, Folder};
 use tokio::io::Interest;
 use tokio::process::Child;
 use tokio::sync::mpsc;
 
 use super::Tenant;
-use crate::ledger::Progress;
+use crate::ledger::{Progress, SUPERVISOR_DIED};
 use crate::plan;
 
 /// How a watching task ends.
@@ -25,6 +25,7 @@ pub enum Event {
 pub enum News {
     StepEnded(StepOutcome),
     Progress(Progress),
+    Stuck(Stuck),
 }
 
 /// Follows one supervisor, and passes it its commands in order.
@@ -57,6 +58,7 @@ impl Watcher {
                 Report::Closing(outcome) => {
                     News::Progress(Progress::Closing(plan::end_of(outcome)))
                 }
+                Report::Stuck(stuck) => News::Stuck(stuck),
                 Report::Ended(outcome) => return Some(outcome),
             };
             self.news.send((self.attempt, news)).await.ok()?;
@@ -73,14 +75,26 @@ impl Watcher {
     }
 }
 
-/// Nothing tells when strangers' children die, so this looks again, ever less often.
-pub async fn sweep(attempt: AttemptId, folder: Folder) -> Event {
-    let mut pause = Duration::from_millis(5);
+/// Nothing tells when strangers' children die, so this looks again, ever less often. It tells once
+/// of those that outlast its `patience`.
+pub async fn sweep(
+    attempt: AttemptId,
+    folder: Folder,
+    mut patience: Option<Duration>,
+    news: mpsc::Sender<(AttemptId, News)>,
+) -> Event {
+    let (began, mut pause) = (Instant::now(), Duration::from_millis(5));
     loop {
         let folder = folder.clone();
         // Reading another process's environment can hang along with that process.
-        if tokio::task::spawn_blocking(move || folder.kill_leftovers()).await.unwrap_or(0) == 0 {
+        let left = tokio::task::spawn_blocking(move || folder.kill_leftovers()).await;
+        let Some(left) = left.ok().flatten() else {
             return Event::Swept(attempt);
+        };
+        if patience.take_if(|patience| began.elapsed() >= *patience).is_some() {
+            let outcome = Outcome::new(Cause::NodeFault, SUPERVISOR_DIED);
+            let stuck = Stuck { outcome, survivors: Survivors::among(&left) };
+            news.send((attempt, News::Stuck(stuck))).await.ok();
         }
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_secs(5));

@@ -18,6 +18,7 @@ use self::steps::StepState;
 
 /// So many forgotten attempts are still known, against a launch that is repeated late.
 const MAX_FORGOTTEN: usize = 1024;
+pub(crate) const SUPERVISOR_DIED: &str = "the job's supervisor died";
 
 /// How and when an attempt ended on this node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +80,7 @@ pub enum Report {
     Attempt(AttemptEnd),
     /// The attempt's `Prolog` has succeeded.
     Prepared(AttemptId),
+    Stuck(Box<skerry_model::StuckAttempt>),
 }
 
 /// What a session opens with: what runs, and every end that is not yet forgotten.
@@ -128,7 +130,7 @@ pub struct Ledger {
     forgotten: VecDeque<AttemptId>,
     steps: BTreeMap<StepId, StepState>,
     unreported_steps: BTreeSet<StepId>,
-    /// Of the running attempts that have hooks.
+    /// Of the running attempts that have hooks, or unkillable processes.
     progress: BTreeMap<AttemptId, Progress>,
 }
 
@@ -249,7 +251,7 @@ impl Ledger {
     }
 
     pub fn on_swept(&mut self, attempt: AttemptId, now: Timestamp) -> Option<Action> {
-        let end = End::new(EndCause::NodeFault, now, "the job's supervisor died");
+        let end = End::new(EndCause::NodeFault, now, SUPERVISOR_DIED);
         matches!(self.attempts.get(&attempt)?, State::Sweeping)
             .then(|| self.record(attempt, end))?
     }

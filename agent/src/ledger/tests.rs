@@ -128,7 +128,7 @@ fn exited() -> Option<StepResult> {
 fn step_reports(ledger: &mut Ledger) -> Vec<(u32, Option<StepStop>)> {
     let next = || match ledger.next_report(NOW)? {
         Report::Step(end) => Some((end.step.number.0, end.stop)),
-        Report::Attempt(_) | Report::Prepared(_) => None,
+        Report::Attempt(_) | Report::Prepared(_) | Report::Stuck(_) => None,
     };
     std::iter::from_fn(next).collect()
 }

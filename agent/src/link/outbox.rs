@@ -77,6 +77,7 @@ impl Outbox {
                 Some(Outgoing::StepEnded(end.to_wire()))
             }
             Report::Prepared(attempt) => Some(Outgoing::Prepared(attempt.to_wire())),
+            Report::Stuck(stuck) => Some(Outgoing::Stuck(stuck.to_wire())),
             Report::Attempt(end) if is_failure(&end) => {
                 self.hold(jobs.has_gpus_elsewhere(end.attempt), end);
                 None

@@ -14,6 +14,7 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned};
 use nix::unistd::geteuid;
 use prost::Message;
 
+use crate::protocol::Login;
 use crate::protocol::{Attach, Command, FileOrder, Inspect, Outcome, Reply, Report, Request, Role};
 use crate::stream::StepPlan;
 
@@ -118,6 +119,11 @@ impl Connection {
     /// until it ends or fails, for [`FileOrder::result`].
     pub fn write_file(&self, order: &FileOrder) -> io::Result<UnixStream> {
         self.open(Command::WriteFile(true), Some(file_of(order)?))
+    }
+
+    /// Read it to its end.
+    pub fn login(&self, login: Login) -> io::Result<UnixStream> {
+        self.open(Command::Login(login), None)
     }
 
     fn open(&self, command: Command, file: Option<File>) -> io::Result<UnixStream> {

@@ -92,13 +92,15 @@ impl Folder {
         steps
     }
 
-    /// Kills what can be traced to a supervisor that died, and tells how many processes that was.
-    /// Repeat it until there are none.
-    pub fn kill_leftovers(&self) -> usize {
+    /// Kills what can be traced to a supervisor that died, and tells which processes those were.
+    /// Repeat it until it gives None.
+    pub fn kill_leftovers(&self) -> Option<Vec<i32>> {
         let bytes = fs::read(self.0.join(PRESENCE)).unwrap_or_default();
         let presence = Presence::decode(&*bytes).ok().filter(|found| found.version == VERSION);
-        let traced = presence.map_or(0, |presence| tree::kill_leftovers(&presence, &self.marker()));
-        traced.max(self.cgroups().is_some_and(|cgroups| !cgroups.dissolve()).into())
+        let traced = presence.map(|presence| tree::kill_leftovers(&presence, &self.marker()));
+        let lasting = self.cgroups().filter(|cgroups| !cgroups.dissolve());
+        let left = [traced.filter(|it| !it.is_empty()), lasting.map(|cgroups| cgroups.members())];
+        left.into_iter().flatten().reduce(|traced, members| [traced, members].concat())
     }
 
     /// None if the job is not confined, or not yet.

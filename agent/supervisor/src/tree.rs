@@ -5,13 +5,13 @@ use std::fs;
 
 use nix::unistd::getpid;
 
-use crate::protocol::Presence;
+use crate::protocol::{Presence, Survivor, Survivors};
 
 /// A process's line in `/proc/PID/stat`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stat {
     pid: i32,
-    is_zombie: bool,
+    pub is_zombie: bool,
     parent: i32,
     session: i32,
     pub started: u64,
@@ -155,8 +155,8 @@ pub fn kill_orphans(session: i32, marker: &[u8], spared: &[i32]) -> usize {
 }
 
 /// Kills the owner's processes that are in a dead supervisor's session or carry its marker, and all
-/// below them. Tells how many there were.
-pub fn kill_leftovers(supervisor: &Presence, marker: &[u8]) -> usize {
+/// below them. Tells which those were.
+pub fn kill_leftovers(supervisor: &Presence, marker: &[u8]) -> Vec<i32> {
     let mut processes = all_processes();
     let id_is_reused = processes
         .iter()
@@ -170,7 +170,27 @@ pub fn kill_leftovers(supervisor: &Presence, marker: &[u8]) -> usize {
     let roots = processes.iter().filter(is_leftover).map(|process| process.pid).collect();
     let leftovers = walk(roots, children_among(&processes));
     signal_all(&leftovers, &[libc::SIGKILL]);
-    leftovers.len()
+    leftovers
+}
+
+impl Survivors {
+    /// It reads no command line, which would hang along with the process.
+    pub fn among(processes: &[i32]) -> Self {
+        const NAMED: usize = 3;
+        let each_once = BTreeSet::from_iter(processes.iter().copied());
+        let mut found = Vec::from_iter(each_once.into_iter().filter_map(Stat::of));
+        // The dead wait only for a parent that is stuck.
+        if found.iter().any(|process| !process.is_zombie) {
+            found.retain(|process| !process.is_zombie);
+        }
+        let name = |&Stat { pid, .. }: &Stat| {
+            let mut command = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
+            command.pop_if(|byte| *byte == b'\n');
+            Survivor { pid, command }
+        };
+        let unnamed = found.len().saturating_sub(NAMED) as u64;
+        Self { named: found.iter().take(NAMED).map(name).collect(), unnamed }
+    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ mod health;
 mod joining;
 mod link;
 mod manuals;
+mod pam;
 mod sandbox;
 mod service_manager;
 mod sim;
@@ -60,6 +61,10 @@ enum Command {
     Man(manuals::PageOptions),
     /// Write every command's completions for a shell
     Completions(manuals::CompletionOptions),
+    /// For pam_exec: admit SSH logins only for users with a job on the node, and join them to it
+    Pam(pam::Options),
+    /// Print the variables of the job that this SSH login has joined, for a shell to evaluate
+    LoginEnv,
     /// Look for what slows the cluster silently
     Doctor(doctor::Options),
     /// Replay a trace of jobs through the scheduler, under one configuration or two
@@ -87,6 +92,8 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some(Command::Link(options)) => link::run(&options),
         Some(Command::Man(options)) => manuals::write_pages(&options),
         Some(Command::Completions(options)) => manuals::write_completions(&options),
+        Some(Command::Pam(options)) => pam::run(&options),
+        Some(Command::LoginEnv) => Ok(pam::print_environment()),
         Some(Command::Up(options)) => up::run(&options),
         Some(Command::Doctor(options)) => doctor::run(&options),
         Some(Command::Sim(options)) => sim::run(&options),

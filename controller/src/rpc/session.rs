@@ -173,6 +173,9 @@ impl Session {
                 Some(FromAgent::Prepared(attempt)) => {
                     self.report(Report::Prepared(Wire::from_wire(attempt)?)).await?;
                 }
+                Some(FromAgent::Stuck(stuck)) => {
+                    self.report(Report::Stuck(Wire::from_wire(stuck)?)).await?;
+                }
                 Some(FromAgent::StepEnded(end)) => {
                     self.report(Report::StepEnded(Wire::from_wire(end)?)).await?;
                 }

@@ -47,6 +47,7 @@ impl Message {
             }
             Self::Report(FromLedger::Step(end)) => format!("End of {}", step(&end.step)),
             Self::Report(FromLedger::Prepared(attempt)) => format!("Prepared {attempt}"),
+            Self::Report(FromLedger::Stuck(stuck)) => format!("Stuck {}", stuck.end.attempt),
             Self::AgentLeft | Self::ControllerLeft => "the end of the stream".into(),
             Self::Welcome { epoch } => format!("Welcome, epoch {epoch}"),
             Self::StepOrder(id, order) => format!("{order:?} {}", step(id)),
@@ -158,6 +159,7 @@ impl World {
                     FromLedger::Attempt(end) => Report::Ended(end),
                     FromLedger::Step(end) => Report::StepEnded(end),
                     FromLedger::Prepared(attempt) => Report::Prepared(attempt),
+                    FromLedger::Stuck(stuck) => Report::Stuck(stuck),
                 };
                 self.tell(Command::Report(self.links[link].id.clone(), report));
             }

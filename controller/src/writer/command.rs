@@ -49,6 +49,7 @@ pub enum Report {
     Health(HealthReport),
     Ended(AttemptEnd),
     Prepared(AttemptId),
+    Stuck(Box<skerry_model::StuckAttempt>),
     StepEnded(StepEnd),
     Gone,
 }

@@ -176,6 +176,7 @@ impl Engine {
                 Report::Health(report) => self.scheduler.report_health(&session.node, report),
                 Report::Ended(end) => self.scheduler.attempt_ended(&session.node, end),
                 Report::Prepared(attempt) => self.scheduler.prolog_ended(&session.node, attempt),
+                Report::Stuck(stuck) => self.scheduler.attempt_stuck(&session.node, *stuck),
                 Report::StepEnded(end) => self.scheduler.step_ended(&session.node, end),
                 Report::Gone => {
                     sessions.close(&session.node);

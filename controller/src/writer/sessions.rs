@@ -102,6 +102,7 @@ pub fn welcome(settings: &Settings, epoch: u64, node: &str, admission: &Admissio
         cluster: settings.cluster_name.clone(),
         machine: Some(admission.machine.to_wire()),
         kill_wait: settings.agent.kill_wait.to_wire(),
+        unkillable_timeout: settings.agent.unkillable_timeout.to_wire(),
         propagate_limits: settings.agent.propagate_limits.clone(),
         bind_cores: settings.agent.bind_cores && admission.has_real_cores,
         pretend: admission.pretend,
@@ -134,5 +135,6 @@ fn node_hooks(hooks: &NodeHooks) -> Option<v1::NodeHooks> {
         serial: hooks.serial,
         task_prolog: hooks.task_prolog.clone(),
         task_epilog: hooks.task_epilog.clone(),
+        unkillable_program: hooks.unkillable_program.clone(),
     })
 }

@@ -30,6 +30,7 @@ pub struct NodeHooks {
     pub serial: bool,
     pub task_prolog: Option<String>,
     pub task_epilog: Option<String>,
+    pub unkillable_program: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,7 +88,7 @@ impl Private {
 
 impl NodeHooks {
     pub fn is_empty(&self) -> bool {
-        let programs = self.prologs.iter().chain(&self.epilogs);
+        let programs = self.prologs.iter().chain(&self.epilogs).chain(&self.unkillable_program);
         programs.chain(&self.task_prolog).chain(&self.task_epilog).next().is_none()
     }
 }
@@ -108,6 +109,7 @@ impl Hooks {
         let singles = [
             &mut node.task_prolog,
             &mut node.task_epilog,
+            &mut node.unkillable_program,
             &mut self.srun_prolog,
             &mut self.srun_epilog,
             &mut self.submit_filter.program,

@@ -111,6 +111,7 @@ impl Listing {
         let age = Some(controller.finished_job_age).filter(|&age| age != FOR_EVER);
         self.add_seconds("MinJobAge", age.unwrap_or_default());
         self.add_seconds("KillWait", agent.kill_wait);
+        self.add_seconds("UnkillableStepTimeout", agent.unkillable_timeout);
         self.add("ExportNICs", if agent.export_nics { "Yes" } else { "No" });
         self.add("MpiDefault", agent.default_mpi);
         match &agent.propagate_limits {
@@ -148,6 +149,7 @@ impl Listing {
         for (key, value) in [
             ("TaskProlog", &node.task_prolog),
             ("TaskEpilog", &node.task_epilog),
+            ("UnkillableStepProgram", &node.unkillable_program),
             ("SrunProlog", &settings.hooks.srun_prolog),
             ("SrunEpilog", &settings.hooks.srun_epilog),
             ("SubmitFilter", &submit_filter.program),

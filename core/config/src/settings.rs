@@ -86,6 +86,8 @@ pub struct AgentSettings {
     pub files: DaemonFiles,
     /// From SIGTERM to SIGKILL.
     pub kill_wait: Duration,
+    /// `UnkillableStepTimeout`: how long a process may outlast SIGKILL.
+    pub unkillable_timeout: Duration,
     /// `MpiDefault`: what `srun` takes for `--mpi` when it is given none.
     pub default_mpi: &'static str,
     /// The submitter's resource limits that a job inherits, by their names in slurm.conf.
@@ -252,6 +254,7 @@ impl Default for Settings {
             agent: AgentSettings {
                 files: DaemonFiles::default(),
                 kill_wait: Duration::from_secs(30),
+                unkillable_timeout: Duration::from_secs(60),
                 default_mpi: "none",
                 propagate_limits: limits.map(String::from).collect(),
                 config_overrides: false,

@@ -4,10 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::parse::words;
-use crate::{ParseError, Text, Timestamp, parse_number};
+use crate::{JobId, ParseError, Text, Timestamp, parse_number};
 
-/// What can be taken out of service by itself. It is spelled `node`, `gpu:3`, `nvlink:3` or
-/// `nic:mlx5_0`.
+/// What can be taken out of service by itself. It is spelled `node`, `gpu:3`, `nvlink:3`,
+/// `nic:mlx5_0` or `job:17`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Part {
     Node,
@@ -17,6 +17,8 @@ pub enum Part {
     NvLinks(u32),
     /// By its name in the node's wiring.
     Nic(String),
+    /// The cores, memory and GPUs of a job that has left an unkillable process.
+    Job(JobId),
 }
 
 impl fmt::Display for Part {
@@ -26,6 +28,7 @@ impl fmt::Display for Part {
             Self::Gpu(index) => format!("gpu:{index}"),
             Self::NvLinks(index) => format!("nvlink:{index}"),
             Self::Nic(name) => format!("nic:{name}"),
+            Self::Job(id) => format!("job:{id}"),
         })
     }
 }
@@ -41,6 +44,7 @@ impl FromStr for Part {
             "gpu" => parse_number(which).ok().map(Self::Gpu),
             "nvlink" => parse_number(which).ok().map(Self::NvLinks),
             "nic" if is_name => Some(Self::Nic(which.into())),
+            "job" => parse_number(which).ok().map(JobId).map(Self::Job),
             _ => None,
         };
         part.ok_or_else(|| ParseError::new(text, "is not node, gpu:N, nvlink:N or nic:NAME"))
@@ -93,6 +97,8 @@ words! {
         Program = "program",
         /// The node against its line in slurm.conf.
         Configuration = "configuration",
+        /// Processes that outlast SIGKILL.
+        Unkillable = "unkillable",
         /// An administrator's own judgement.
         Administrator = "administrator",
     }
@@ -171,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_part_is_read_as_it_is_written() {
-        for text in ["node", "gpu:3", "nvlink:0", "nic:mlx5_0", "nic:mlx5_0:2"] {
+        for text in ["node", "gpu:3", "nvlink:0", "nic:mlx5_0", "nic:mlx5_0:2", "job:17"] {
             assert_eq!(text.parse::<Part>().unwrap().to_string(), text);
         }
         assert_eq!("GPU:12".parse(), Ok(Part::Gpu(12)));

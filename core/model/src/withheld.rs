@@ -1,7 +1,8 @@
 //! What the controller has done about a node's findings: the parts that are out, and their history.
 
 use crate::parse::words;
-use crate::{Finding, GpuSet, Hostlist, JobId, Outage, Part, Text, Timestamp, Uid, Verdict};
+use crate::{CoreSet, Finding, GpuSet, Hostlist, JobId, Megabytes, Outage, Part, Remnant};
+use crate::{Text, Timestamp, Uid, Verdict};
 
 words! {
     /// What brings a part back, from the soonest to the latest. An administrator always can.
@@ -23,6 +24,8 @@ pub struct Withheld {
     pub by: Option<Uid>,
     /// Of the GPU, by which it is followed if its index changes.
     pub uuid: Option<String>,
+    /// What a [`Part::Job`] consists of.
+    pub remnant: Option<Remnant>,
 }
 
 impl Withheld {
@@ -68,7 +71,20 @@ impl NodeHealth {
     pub fn gpus(&self) -> GpuSet {
         let index =
             |it: &Withheld| if let Part::Gpu(at) = it.finding.part { Some(at) } else { None };
-        self.withheld.iter().filter_map(index).collect()
+        let broken = self.withheld.iter().filter_map(index).collect();
+        self.remnants().map(|remnant| remnant.gpus).fold(broken, GpuSet::union)
+    }
+
+    pub fn remnants(&self) -> impl Iterator<Item = &Remnant> {
+        self.withheld.iter().filter_map(|it| it.remnant.as_ref())
+    }
+
+    pub fn cores(&self) -> CoreSet {
+        self.remnants().fold(CoreSet::default(), |all, remnant| all.union(&remnant.cores))
+    }
+
+    pub fn memory(&self) -> Megabytes {
+        self.remnants().map(|remnant| remnant.memory).fold(Megabytes(0), Megabytes::plus)
     }
 
     /// The GPUs whose NVLinks are out.

@@ -12,6 +12,7 @@ structs! {
     }
     EpilogReport { is_running, failure }
     GpuUseReport { attempt, used }
+    StuckAttempt { end, processes, share }
     AttemptClock { remaining, suspended }
     AttemptEnd { attempt, cause, exit, ago, explanation, epilog, usage }
 }

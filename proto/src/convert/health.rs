@@ -10,7 +10,8 @@ structs! {
     HealthEvent { number, finding }
     HealthReport { events, conditions }
     NodeHealth { withheld, conditions, failures, last_event, has_drained, logged_changes, logged_notes }
-    Withheld { finding, until, since, by, uuid }
+    Withheld { finding, until, since, by, uuid, remnant }
+    Remnant { attempt, cores, memory, gpus }
     PartFailure { part, at }
     HealthEntry { node, number, at, happening, finding, by, jobs }
     HealthUpdate { nodes, parts, reason, requeue }

@@ -53,12 +53,17 @@ impl Limits {
 }
 
 pub fn bind_to(cpus: &[u32]) {
-    if cpus.is_empty() {
-        return;
-    }
-    let mut set = CpuSet::new();
-    let listed = cpus.iter().try_for_each(|&cpu| set.set(cpu as usize));
-    if let Err(error) = listed.and_then(|()| sched_setaffinity(Pid::from_raw(0), &set)) {
+    if let Err(error) = bind(0, cpus) {
         warn(format!("the job is not bound to its CPUs {cpus:?}: {}", error.desc()));
     }
+}
+
+/// Zero stands for this process.
+pub fn bind(pid: i32, cpus: &[u32]) -> nix::Result<()> {
+    if cpus.is_empty() {
+        return Ok(());
+    }
+    let mut set = CpuSet::new();
+    cpus.iter().try_for_each(|&cpu| set.set(cpu as usize))?;
+    sched_setaffinity(Pid::from_raw(pid), &set)
 }

@@ -34,6 +34,13 @@ pub struct Exit {
     pub usage: Usage,
 }
 
+impl Exit {
+    /// For a process that has had SIGKILL, and has yet to die of it.
+    pub fn killed() -> Self {
+        Self { signal: libc::SIGKILL.unsigned_abs(), ..Self::default() }
+    }
+}
+
 /// Collects the children that have ended, and tells whether any is left.
 pub fn reap_all(mut on_exit: impl FnMut(i32, Exit)) -> bool {
     loop {

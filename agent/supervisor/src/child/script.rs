@@ -99,7 +99,8 @@ impl Script {
         match report.get(..length).and_then(Outcome::read) {
             Some(failure) if outcome.cause() == Cause::Exited => failure,
             _ => {
-                let Exit { code, signal, .. } = self.exit.unwrap_or_default();
+                // A script that is itself unkillable has no status.
+                let Exit { code, signal, .. } = self.exit.unwrap_or_else(Exit::killed);
                 Outcome { code, signal, usage: Some(self.usage), ..outcome }
             }
         }

@@ -5,7 +5,9 @@
 
 mod cgroups;
 mod hooks;
+mod logins;
 mod steps;
+mod survivors;
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +15,9 @@ use prost::{Enumeration, Message, Oneof};
 
 pub use cgroups::*;
 pub use hooks::*;
+pub use logins::*;
 pub use steps::*;
+pub use survivors::*;
 
 /// Raised for a change that an older reader would misread.
 pub const VERSION: u32 = 1;
@@ -49,12 +53,19 @@ pub struct Plan {
     /// The cgroups that the supervisor itself moves to, one for each hierarchy.
     #[prost(bytes, repeated, tag = "51")]
     pub homes: Vec<Vec<u8>>,
+    /// How long a process may outlast SIGKILL before it is given up on. Zero waits for ever.
+    #[prost(uint64, tag = "60")]
+    pub unkillable_timeout: u64,
 }
 
 impl Plan {
     /// `kill_wait`, cut to what can be added to any moment.
     pub(crate) fn grace(&self) -> Duration {
         Duration::from_millis(self.kill_wait.min(u32::MAX.into()))
+    }
+
+    pub(crate) fn patience(&self) -> Option<Duration> {
+        (self.unkillable_timeout > 0).then(|| Duration::from_millis(self.unkillable_timeout))
     }
 }
 
@@ -139,7 +150,7 @@ pub enum Target {
 /// From the agent, one to a packet.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Request {
-    #[prost(oneof = "Command", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 30")]
+    #[prost(oneof = "Command", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 30, 50")]
     pub command: Option<Command>,
 }
 
@@ -173,12 +184,14 @@ pub enum Command {
     /// Comes before a stop.
     #[prost(message, tag = "30")]
     SetStatus(JobStatus),
+    #[prost(message, tag = "50")]
+    Login(Login),
 }
 
 /// From the supervisor, one to a packet.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Reply {
-    #[prost(oneof = "Report", tags = "1, 2, 30, 31")]
+    #[prost(oneof = "Report", tags = "1, 2, 30, 31, 50")]
     pub report: Option<Report>,
 }
 
@@ -196,6 +209,9 @@ pub enum Report {
     /// The job's processes are gone, and the epilog runs. Each new connection hears it again.
     #[prost(message, tag = "31")]
     Closing(Outcome),
+    /// Each new connection hears it again, until the processes are gone.
+    #[prost(message, tag = "50")]
+    Stuck(Stuck),
 }
 
 /// Chooses the line that goes to the job's error file.

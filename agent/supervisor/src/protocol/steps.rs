@@ -64,6 +64,9 @@ pub struct StepOutcome {
     pub ended: i64,
     #[prost(message, required, tag = "6")]
     pub usage: Usage,
+    /// Some of its processes are left after all, since they outlast SIGKILL.
+    #[prost(bool, tag = "60")]
+    pub has_survivors: bool,
 }
 
 impl StepOutcome {

@@ -41,6 +41,8 @@ struct Step {
     connection: Connection,
     state: State,
     halt: Option<Halt>,
+    /// When the supervisor began to kill what is left of it.
+    killed: Option<Instant>,
 }
 
 impl Step {
@@ -67,6 +69,15 @@ impl Step {
         tree::signal_process(self.pid, libc::SIGCONT);
     }
 
+    /// Its processes stay behind as the job's, whose end deals with them.
+    fn given_up(&self, number: u32) -> StepOutcome {
+        let outcome = match self.state {
+            State::Sweeping { outcome, .. } => outcome,
+            _ => self.outcome(number, Exit::killed()),
+        };
+        StepOutcome { has_survivors: true, ..outcome }
+    }
+
     /// What its process said before it went or, if it said nothing, how it died.
     fn outcome(&self, number: u32, exit: Exit) -> StepOutcome {
         let said = self.connection.receive().ok().flatten();
@@ -81,6 +92,8 @@ pub struct Roster {
     folder: Folder,
     cgroups: Cgroups,
     kill_wait: Duration,
+    /// How long a step may outlast SIGKILL.
+    patience: Option<Duration>,
     groups: GroupCache,
     steps: BTreeMap<u32, Step>,
     /// Every step that has started here or been ruled out, so that none starts twice.
@@ -99,6 +112,7 @@ impl Roster {
             folder: folder.clone(),
             cgroups: plan.cgroups.clone(),
             kill_wait: plan.grace(),
+            patience: plan.patience(),
             groups: GroupCache::default(),
             steps: BTreeMap::new(),
             known: BTreeSet::new(),
@@ -111,6 +125,11 @@ impl Roster {
 
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// Whether every step has had its time to stop.
+    pub fn are_all_killed(&self) -> bool {
+        self.steps.values().all(|step| step.killed.is_some())
     }
 
     pub fn has_had_steps(&self) -> bool {
@@ -162,7 +181,7 @@ impl Roster {
             self.cgroups.set_frozen(true);
         }
         let state = State::Running(Timer::new(clock, None, Instant::now()));
-        Ok(Step { pid, connection, state, halt: None })
+        Ok(Step { pid, connection, state, halt: None, killed: None })
     }
 
     pub fn attach(&self, number: u32, role: Role, stream: OwnedFd) {
@@ -260,6 +279,7 @@ impl Roster {
                 }
                 State::Stopping { until } if *until <= now => {
                     *until = now + KILL_ROUND;
+                    step.killed.get_or_insert(now);
                     self.cgroups.kill(Leaf::Step(number));
                     tree::signal_all(&tree::below(step.pid, &[]), &[libc::SIGKILL]);
                     tree::signal_process(step.pid, libc::SIGKILL);
@@ -267,6 +287,7 @@ impl Roster {
                 State::Stopping { .. } => {}
                 State::Sweeping { outcome, until } => {
                     *until = now + KILL_ROUND;
+                    step.killed.get_or_insert(now);
                     let is_clear = self.cgroups.clear_leaf(Leaf::Step(number));
                     if tree::kill_orphans(step.pid, &self.folder.step_marker(number), &others) == 0
                         && is_clear
@@ -276,7 +297,11 @@ impl Roster {
                     }
                 }
             }
-            true
+            // What the steps of a job that is ending leave is given up on with the job.
+            let patience = self.patience.filter(|_| self.closing.is_none());
+            let is_stuck = step.killed.zip(patience).is_some_and(|(at, most)| now - at >= most);
+            self.ended.extend(is_stuck.then(|| step.given_up(number)));
+            !is_stuck
         });
     }
 }

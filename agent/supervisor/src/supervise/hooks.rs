@@ -37,6 +37,7 @@ impl Supervisor {
                     Command::Stop(reason) => stop = stop.or(Some(stop_of(reason))),
                     Command::SetClock(clock) => this.set_timers(clock),
                     Command::Signal(_) | Command::SignalStep(_) | Command::Inspect(_) => {}
+                    Command::Login(_) => {}
                     _ if deferred.len() < MAX_DEFERRED => deferred.push((command, descriptors)),
                     _ => {}
                 },

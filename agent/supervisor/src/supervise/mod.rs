@@ -2,6 +2,8 @@
 
 mod enclosure;
 mod hooks;
+mod logins;
+mod unkillable;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -87,6 +89,8 @@ struct Supervisor {
     reason: StopReason,
     cause: Cause,
     status: JobStatus,
+    logins: logins::Logins,
+    vigil: unkillable::Vigil,
 }
 
 impl Supervisor {
@@ -110,7 +114,21 @@ impl Supervisor {
         let (script, status) = (None, JobStatus::default());
         let steps = Roster::new(&plan, folder);
         let (phase, reason, cause) = (Phase::Running, StopReason::Finished, Cause::Exited);
-        Ok(Self { plan, signals, timer, phase, script, steps, enclosure, reason, cause, status })
+        let (logins, vigil) = Default::default();
+        Ok(Self {
+            plan,
+            signals,
+            timer,
+            phase,
+            script,
+            steps,
+            enclosure,
+            reason,
+            cause,
+            status,
+            logins,
+            vigil,
+        })
     }
 
     fn run_job(&mut self, line: &mut Line, folder: &Folder) -> Outcome {
@@ -195,14 +213,16 @@ impl Supervisor {
                 && !self.reap(folder)
                 && self.steps.is_empty()
                 && self.enclosure.close(&self.plan);
+            let has_logins = self.phase != Phase::Running && self.logins.follow();
             self.pass_on_steps(line, folder);
-            if is_over {
-                return self.outcome();
+            if is_over && !has_logins {
+                return self.final_outcome();
             }
             if let Phase::Killing { .. } = self.phase {
                 Enclosure::kill_outside_steps(&self.plan);
                 tree::signal_all(&self.outside_steps(), &[libc::SIGKILL]);
                 self.phase = Phase::Killing { until: Instant::now() + KILL_ROUND };
+                self.keep_vigil(line);
             }
         }
     }
@@ -222,9 +242,14 @@ impl Supervisor {
         wait(descriptors, deadline.into_iter().chain(self.steps.deadline()).chain(sample).min());
     }
 
-    /// The script and what it started.
+    /// The script and what it started, and the logins.
     fn outside_steps(&self) -> Vec<i32> {
-        tree::descendants(&self.steps.processes())
+        self.processes(&self.steps.processes())
+    }
+
+    /// The job's, but for the spared ones and those below them.
+    fn processes(&self, spared: &[i32]) -> Vec<i32> {
+        [tree::descendants(spared), self.logins.processes()].concat()
     }
 
     /// Collects the children that have ended, and tells whether any is left.
@@ -284,6 +309,7 @@ impl Supervisor {
                 }
                 (None, None) => {}
             },
+            (Command::Login(login), Some(socket), _) => self.answer_login(login, socket),
             (Command::WriteFile(_), Some(socket), Some(order)) if self.phase == Phase::Running => {
                 if let Ok(order) = message_in(order) {
                     child::writer::start(&self.plan, &order, socket);
@@ -361,6 +387,7 @@ impl Supervisor {
 
     fn terminate(&mut self) {
         self.steps.close(self.reason);
+        self.logins.follow();
         // SIGCONT last: a stopped shell then finds SIGTERM waiting before it does anything else.
         tree::signal_all(&self.outside_steps(), &[libc::SIGTERM, libc::SIGCONT]);
         self.phase = Phase::Terminating { until: Instant::now() + self.plan.grace() };

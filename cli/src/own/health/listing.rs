@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use skerry_model::{Contact, Finding, HealthEntry, Hostlist, NodeView, Text, Uid, Until, Withheld};
+use skerry_model::{Part, Remnant, prose};
 
 use crate::slurm::display::time::timestamp;
 use crate::slurm::display::user_name;
@@ -28,9 +29,18 @@ fn state_rows(node: &NodeView) -> Vec<[String; 6]> {
             Until::Reboot => "after a reboot",
             Until::Returned => "by administrator",
         };
-        row(&it.finding, state_word(it), it.since, returns, it.by)
+        let mut row = row(&it.finding, state_word(it), it.since, returns, it.by);
+        row[5].extend(it.remnant.as_ref().map(|remnant| format!("; holds {}", holdings(remnant))));
+        row
     });
     out.chain(health.warnings().map(|it| row(it, "warning", it.at, "-", None))).collect()
+}
+
+/// `4 cores, 8G, gpu:0, gpu:1`
+fn holdings(remnant: &Remnant) -> String {
+    let sizes = [prose::count(remnant.cores.len(), "core"), remnant.memory.to_string()];
+    let gpus = remnant.gpus.iter().map(|gpu| Part::Gpu(gpu).to_string());
+    Vec::from_iter(sizes.into_iter().chain(gpus)).join(", ")
 }
 
 fn state_word(withheld: &Withheld) -> &'static str {
@@ -122,6 +132,12 @@ fn node_object(node: &NodeView) -> Value {
             "until": it.until.word(),
             "by": it.by.map(user_name),
             "uuid": it.uuid,
+            "holds": it.remnant.as_ref().map(|remnant| json!({
+                "job": remnant.attempt.job.0,
+                "cores": Vec::from_iter(remnant.cores.iter()),
+                "memory_mb": remnant.memory.0,
+                "gpus": Vec::from_iter(remnant.gpus.iter()),
+            })),
         })
     });
     json!({

@@ -147,7 +147,13 @@ impl Group {
     }
 
     pub fn cpu_usage(&self) -> Usage {
-        self.usage(|node| (node.allocated_cpus, node.cpus()))
+        let withheld = |node: &NodeView| {
+            let cpus = node.record.health.cores().len().saturating_mul(node.threads_per_core);
+            cpus.min(node.cpus().saturating_sub(node.allocated_cpus))
+        };
+        let mut usage = self.usage(|node| (node.allocated_cpus, node.cpus() - withheld(node)));
+        usage.other += self.views().map(|node| u64::from(withheld(node))).sum::<u64>();
+        usage
     }
 }
 

@@ -59,6 +59,8 @@ pub const KEYS: &[Key<Cluster>] = &[
     honour("MailProg", |c, v| put(&mut c.settings.controller.mail_program, v.into())),
     honour("MinJobAge", |c, v| put(&mut c.settings.controller.finished_job_age, period(v)?.unwrap_or(FOR_EVER))),
     honour("KillWait", |c, v| put(&mut c.settings.agent.kill_wait, seconds(v)?)),
+    honour("UnkillableStepTimeout", |c, v| put(&mut c.settings.agent.unkillable_timeout, hooks::unkillable_timeout(v)?)),
+    honour("UnkillableStepProgram", |c, v| put(&mut c.settings.hooks.node.unkillable_program, optional_text(v))),
     honour("ExportNICs", |c, v| put(&mut c.settings.agent.export_nics, boolean(v)?)),
     honour("MpiDefault", set_default_mpi),
     honour("SlurmdTimeout", |c, v| put(&mut c.settings.policy.node_timeout, period(v)?)),
@@ -167,7 +169,7 @@ pub const KEYS: &[Key<Cluster>] = &[
     needless("AcctGatherNodeFreq \
         MCSParameters PrioritySiteFactorParameters ResumeRate ResumeTimeout \
         SchedulerTimeSlice SuspendExcNodes SuspendExcParts SuspendExcStates SuspendRate SuspendTimeout \
-        SwitchParameters UnkillableStepTimeout BurstBufferParameters PowerParameters"),
+        SwitchParameters BurstBufferParameters PowerParameters"),
 
     restricts("JobSubmitPlugins", "no plugin would vet submissions (a SubmitFilter program can)").unless("none"),
     restricts("MCSPlugin", "jobs with different labels would share nodes").unless("mcs/none"),
@@ -187,7 +189,7 @@ pub const KEYS: &[Key<Cluster>] = &[
     unsupported("JobCompType JobCompLoc", "no completion log is written").unless("jobcomp/none"),
     unsupported("PrioritySiteFactorPlugin", "the site factor is always 0").unless("site_factor/none"),
     needless("PriorityParameters"),
-    unsupported("ResvProlog ResvEpilog RebootProgram UnkillableStepProgram \
+    unsupported("ResvProlog ResvEpilog RebootProgram \
         SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg", "the program is not run"),
     choice("TopologyPlugin", topology::PLUGINS),
     options("TopologyParam", topology::PARAMETERS),

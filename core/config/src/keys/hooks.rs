@@ -48,6 +48,11 @@ pub fn timeout(text: &str) -> Result<Option<Duration>, ParseError> {
     Ok(Some(seconds(text)?).filter(|time| ![0, 65_534].contains(&time.as_secs())))
 }
 
+/// Every process takes a moment to die, so zero counts as a second.
+pub fn unkillable_timeout(text: &str) -> Result<Duration, ParseError> {
+    Ok(seconds(text)?.max(Duration::from_secs(1)))
+}
+
 pub fn filter_timeout(text: &str) -> Result<Duration, ParseError> {
     within(text, 1..=LONGEST_FILTER_SECONDS).map(Duration::from_secs)
 }

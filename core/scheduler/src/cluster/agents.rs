@@ -144,6 +144,8 @@ impl Scheduler {
         mut running: BTreeSet<AttemptId>,
         has_forgotten: bool,
     ) {
+        self.free_remnants(index, |attempt| !running.contains(&attempt));
+        running.retain(|&attempt| !self.cluster.node(index).has_remnant(attempt));
         let name = self.cluster.node(index).name().to_owned();
         for id in self.tenants(index) {
             let Some(job) = self.jobs.get(id).cloned() else { continue };

@@ -22,7 +22,7 @@ pub struct Usage {
     /// By name and kind.
     pub gres: BTreeMap<(String, Option<String>), u64>,
     pub tenants: BTreeMap<JobId, Tenant>,
-    /// Whether withheld GPUs count as free, which only the question "could it ever fit?" assumes.
+    /// Whether withheld parts count as free, which only the question "could it ever fit?" assumes.
     pub fleet: Fleet,
 }
 
@@ -50,6 +50,8 @@ impl Fleet {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Serving {
     pub gpus: GpuSet,
+    pub withheld_cores: CoreSet,
+    pub withheld_memory: Megabytes,
     pub wiring: Wiring,
     pub features: Vec<String>,
 }
@@ -63,6 +65,8 @@ impl Serving {
         let implied = implied.filter(|feature| is_detailed && !config.features.contains(feature));
         Self {
             gpus: machine.all_gpus().difference(health.gpus()),
+            withheld_cores: health.cores(),
+            withheld_memory: health.memory(),
             wiring: machine.wiring.without(health.dead_links(), &health.nics()),
             features: config.features.iter().cloned().chain(implied).collect(),
         }
@@ -179,11 +183,42 @@ impl Node {
     }
 
     pub fn free_cores(&self, usage: &Usage) -> CoreSet {
-        CoreSet::first_n(self.machine.cores()).difference(&usage.cores)
+        let unused = CoreSet::first_n(self.machine.cores()).difference(&usage.cores);
+        match self.withholds_cores(usage.fleet) {
+            true => unused.difference(&self.serving.withheld_cores),
+            false => unused,
+        }
     }
 
     pub fn free_core_count(&self, usage: &Usage) -> u32 {
-        self.machine.cores().saturating_sub(usage.cores.len())
+        match self.withholds_cores(usage.fleet) {
+            true => self.free_cores(usage).len(),
+            false => self.machine.cores().saturating_sub(usage.cores.len()),
+        }
+    }
+
+    fn withholds_cores(&self, fleet: Fleet) -> bool {
+        fleet == Fleet::InService && !self.serving.withheld_cores.is_empty()
+    }
+
+    /// What jobs may have together.
+    pub fn memory(&self, fleet: Fleet) -> Megabytes {
+        match fleet {
+            Fleet::InService => self.machine.memory.minus(self.serving.withheld_memory),
+            Fleet::AsBuilt => self.machine.memory,
+        }
+    }
+
+    /// Whether it has the share's cores and GPUs, and withholds none of them.
+    pub fn offers(&self, share: &NodeShare) -> bool {
+        share.cores.last() < Some(self.machine.cores())
+            && share.cores.intersection(&self.serving.withheld_cores).is_empty()
+            && share.gpu_set().difference(self.usable_gpus()).is_empty()
+    }
+
+    /// Whether unkillable processes of the attempt are known to be here.
+    pub fn has_remnant(&self, attempt: AttemptId) -> bool {
+        self.record.health.remnants().any(|remnant| remnant.attempt == attempt)
     }
 
     pub fn free_gpus(&self, usage: &Usage) -> GpuSet {

@@ -7,6 +7,9 @@ use super::parts::has_part;
 use crate::Scheduler;
 use crate::cluster::{Node, NodeIndex};
 
+const BY_ITSELF: &str =
+    "is withheld for as long as a process of the job lives, and returns by itself";
+
 impl Scheduler {
     /// Changes all the nodes or, if it refuses, none.
     pub fn update_health(&mut self, caller: Caller, update: &HealthUpdate) -> Result<(), Refusal> {
@@ -16,6 +19,9 @@ impl Scheduler {
         let mut parts = update.parts.clone();
         parts.sort();
         parts.dedup();
+        if let Some(part) = parts.iter().find(|part| matches!(part, Part::Job(_))) {
+            return Err(RefusalCode::InvalidArgument.because(format!("{part} {BY_ITSELF}")));
+        }
         match &update.reason {
             Some(reason) => self.withhold(caller.uid, &nodes, &parts, reason, update.requeue),
             None => self.give_back(caller.uid, nodes, &parts),
@@ -65,14 +71,20 @@ impl Scheduler {
         mut nodes: Vec<NodeIndex>,
         parts: &[Part],
     ) -> Result<(), Refusal> {
-        let is_meant = |part: &Part| parts.is_empty() || parts.contains(part);
+        let is_meant =
+            |part: &Part| parts.contains(part) || parts.is_empty() && !matches!(part, Part::Job(_));
+        let mut health = nodes.iter().map(|&index| &self.cluster.node(index).record.health);
+        let stuck = health.find_map(|it| Some(Part::Job(it.remnants().next()?.attempt.job)));
         nodes.retain(|&index| {
             let mut causes = self.cluster.node(index).record.health.withheld.iter();
             causes.any(|it| is_meant(&it.finding.part) || it.drains_node() && is_meant(&Part::Node))
         });
         if nodes.is_empty() {
             let which = if parts.is_empty() { "nothing" } else { "no such part" };
-            return Err(RefusalCode::InvalidNodeState.because(format!("{which} is withheld there")));
+            return Err(RefusalCode::InvalidNodeState.because(match stuck {
+                Some(part) if parts.is_empty() => format!("{part} {BY_ITSELF}"),
+                _ => format!("{which} is withheld there"),
+            }));
         }
         if is_meant(&Part::Node) {
             nodes.iter().try_for_each(|&index| self.check_is_whole(index))?;

@@ -2,6 +2,7 @@
 
 mod admin;
 mod parts;
+mod remnants;
 mod rules;
 
 use skerry_model::{Check, Finding, GpuSet, HealthEntry, HealthReport, JobId, NodeRecord, Outage};
@@ -102,8 +103,10 @@ impl Scheduler {
             let number = health.logged_changes.saturating_add(health.logged_notes);
             let is_note = entry.happening.is_note();
             let count = if is_note { &mut health.logged_notes } else { &mut health.logged_changes };
-            let jobs =
-                Vec::from_iter(gpu_of(&entry.finding.part).and_then(|gpu| self.holder(index, gpu)));
+            let jobs = Vec::from_iter(match &entry.finding.part {
+                Part::Job(id) => Some(*id),
+                part => gpu_of(part).and_then(|gpu| self.holder(index, gpu)),
+            });
             let entry = Box::new(HealthEntry { number, jobs, ..entry });
             self.changes.push(Change::Health { entry, earlier: *count });
             *count = count.saturating_add(1);

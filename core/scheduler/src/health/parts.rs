@@ -11,7 +11,7 @@ const MAX_TEXT_BYTES: usize = 512;
 pub fn gpu_of(part: &Part) -> Option<u32> {
     match *part {
         Part::Gpu(index) | Part::NvLinks(index) => Some(index),
-        Part::Node | Part::Nic(_) => None,
+        Part::Node | Part::Nic(_) | Part::Job(_) => None,
     }
 }
 
@@ -24,10 +24,11 @@ pub fn has_part(machine: &Machine, part: &Part) -> bool {
         Part::Node => true,
         Part::Gpu(index) | Part::NvLinks(index) => machine.all_gpus().contains(*index),
         Part::Nic(name) => machine.wiring.nics.iter().any(|nic| nic.name == *name),
+        Part::Job(_) => false,
     }
 }
 
-fn cut(text: &Text) -> Text {
+pub fn cut(text: &Text) -> Text {
     text.as_bytes().get(..MAX_TEXT_BYTES).map_or_else(|| text.clone(), Text::from)
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skerry_model::{Check, Finding, Happening, HealthEntry, NodeHealth, Part};
+use skerry_model::{AttemptId, Check, Finding, Happening, HealthEntry, NodeHealth, Part, Remnant};
 use skerry_model::{PartFailure, Timestamp, Uid, Until, Verdict, Withheld};
 use skerry_topology::Machine;
 
@@ -57,7 +57,9 @@ impl Revision<'_> {
         let goes_on = |cause: &Finding| {
             present.iter().any(|it| it.is_about_the_same(cause) && it.verdict.is_fault())
         };
-        let is_clearing = |it: &Withheld| it.until == Until::Cleared && !goes_on(&it.finding);
+        let is_clearing = |it: &Withheld| {
+            it.until == Until::Cleared && it.remnant.is_none() && !goes_on(&it.finding)
+        };
         let cleared = self.lift(Happening::Cleared, None, is_clearing);
         for gone in before {
             let mut told = present.iter().chain(cleared.iter().map(|it| &it.finding));
@@ -123,6 +125,18 @@ impl Revision<'_> {
         self.take_out(Happening::Withheld, finding, Until::Returned, Some(by));
     }
 
+    pub fn withhold_remnant(&mut self, finding: Finding, remnant: Remnant) {
+        self.take_out(Happening::Withheld, finding, Until::Cleared, None);
+        if let Some(withheld) = self.health.withheld.last_mut() {
+            withheld.remnant = Some(remnant);
+        }
+    }
+
+    pub fn free_remnants(&mut self, is_gone: impl Fn(AttemptId) -> bool) {
+        let is_over = |it: &Withheld| it.remnant.as_ref().is_some_and(|it| is_gone(it.attempt));
+        self.lift(Happening::Cleared, None, is_over);
+    }
+
     /// Returns the parts whatever their causes, and forgets their failures.
     pub fn give_back(&mut self, is_meant: impl Fn(&Part) -> bool, by: Uid) {
         self.lift(Happening::Returned, Some(by), |it| is_meant(&it.finding.part));
@@ -179,7 +193,8 @@ impl Revision<'_> {
     fn take_out(&mut self, happening: Happening, finding: Finding, until: Until, by: Option<Uid>) {
         let uuid = gpu_of(&finding.part).and_then(|index| uuid_of(self.machine, index)).cloned();
         self.log(happening, finding.clone(), by);
-        self.health.withheld.push(Withheld { finding, until, since: self.now, by, uuid });
+        let (since, remnant) = (self.now, None);
+        self.health.withheld.push(Withheld { finding, until, since, by, uuid, remnant });
     }
 
     fn lift(

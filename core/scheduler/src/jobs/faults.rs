@@ -42,6 +42,7 @@ fn bears_on(cause: &Withheld, share: &NodeShare, spans_nodes: bool) -> bool {
             }
             Part::Nic(name) => spans_nodes && share.nics.contains(name),
             Part::Node => true,
+            Part::Job(_) => false,
         }
 }
 

@@ -175,13 +175,18 @@ impl Scheduler {
     /// `Epilog` runs, the job ends but keeps its share.
     pub fn attempt_ended(&mut self, node: &str, end: AttemptEnd) {
         let Some(index) = self.cluster.index_of(node) else { return };
+        self.free_remnants(index, |attempt| attempt == end.attempt && !end.epilog.is_running);
+        self.hear_end(index, node, end);
+    }
+
+    pub(crate) fn hear_end(&mut self, index: NodeIndex, node: &str, end: AttemptEnd) {
         let is_clear = !end.epilog.is_running;
         if !is_clear && end.cause == EndCause::NodeFault {
             return;
         }
         self.heed_node_hooks(index, &end);
         let excuse = self.excuse_failure(node, &end);
-        if is_clear {
+        if is_clear && !self.cluster.node(index).has_remnant(end.attempt) {
             self.order(index, Order::Forget { attempt: end.attempt });
         }
         if is_clear && self.cluster.node(index).stale.contains(&end.attempt) {

@@ -126,7 +126,7 @@ impl Fit<'_> {
         part.tasks <= demand.need.max_node_tasks.min(by_sockets.unwrap_or(u32::MAX))
             && cores <= node.free_core_count(usage)
             && self.has_gpus_for(part)
-            && (!demand.track_memory || memory().plus(usage.memory) <= node.machine.memory)
+            && (!demand.track_memory || memory().plus(usage.memory) <= node.memory(usage.fleet))
     }
 
     /// The most that the node could take, if it can take any.

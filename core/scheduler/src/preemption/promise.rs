@@ -120,8 +120,7 @@ impl Scheduler {
             let is_usable = demand.eligible.contains(index)
                 && !node.record.down
                 && !node.record.drained
-                && share.cores.last() < Some(node.machine.cores())
-                && share.gpu_set().difference(node.usable_gpus()).is_empty()
+                && node.offers(share)
                 && !applicant.closures.bar(index, Span::of(self.now, limit));
             is_usable.then(|| (index, share.clone()))
         };
@@ -137,7 +136,7 @@ impl Scheduler {
         let lent = lenders.iter().flat_map(|job| &job.run).flat_map(|run| &run.shares);
         lent.filter(|it| it.node == share.node && !it.released)
             .for_each(|it| usage.give_up_cores(&it.cores));
-        let has_memory = usage.memory.plus(share.memory) <= node.machine.memory;
+        let has_memory = usage.memory.plus(share.memory) <= node.memory(usage.fleet);
         let has_gres = share.gres.iter().all(|wanted| {
             let pool = node
                 .config

@@ -13,7 +13,9 @@ pub fn unavailable(demand: &Demand, cluster: &Cluster) -> (Hostlist, Text) {
     let named = demand.required.iter().copied();
     let wanted = named.chain(demand.eligible.ones().filter(|_| demand.required.is_empty()));
     let wants_gpus = demand.need.totals(&demand.resources).gpus > 0;
-    let lacks_parts = |node: &&Node| wants_gpus && !node.record.health.withheld.is_empty();
+    let lacks_parts = |node: &&Node| {
+        node.record.health.withheld.iter().any(|it| wants_gpus || it.remnant.is_some())
+    };
     let nodes = wanted.map(|index| cluster.node(index));
     let out = Vec::from_iter(nodes.filter(|node| !node.is_in_service() || lacks_parts(node)));
 

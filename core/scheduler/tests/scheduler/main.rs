@@ -43,6 +43,7 @@ mod step_invariants;
 mod step_layout;
 mod step_rig;
 mod step_sharing;
+mod unkillable;
 mod usage;
 mod why;
 mod why_properties;

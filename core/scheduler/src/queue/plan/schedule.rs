@@ -77,10 +77,7 @@ fn still_serves(cluster: &Cluster, candidate: &Candidate, placement: &Placement)
     placement.iter().all(|(index, share)| {
         let node = cluster.nodes.get(*index).filter(|_| candidate.demand.eligible.contains(*index));
         node.is_some_and(|node| {
-            node.is_in_service()
-                && node.name() == share.node
-                && share.cores.last() < Some(node.machine.cores())
-                && share.gpu_set().difference(node.usable_gpus()).is_empty()
+            node.is_in_service() && node.name() == share.node && node.offers(share)
         })
     })
 }

@@ -8,7 +8,7 @@ use skerry_model::{GpuSet, Megabytes, Timestamp, Totals};
 
 use super::span::peak;
 use super::{Applicant, Candidate, Group, Heed, Seat, Slot, Span, Timeline, find_apart};
-use crate::cluster::{Cluster, NodeIndex, Usage};
+use crate::cluster::{Cluster, Fleet, NodeIndex, Usage};
 use crate::placement::{Demand, Foothold, Outlook, Placement};
 
 /// Of the nodes that could each hold the whole job, so many are offered to it first.
@@ -62,7 +62,8 @@ impl Search<'_> {
     fn spot(&self, cluster: &Cluster, index: NodeIndex) -> Option<Spot> {
         let node = cluster.nodes.get(index).filter(|node| node.is_in_service())?;
         let (machine, least) = (&node.machine, self.demand.foothold_on(node));
-        let (cores, threads, memory) = (machine.cores(), machine.threads_per_core, machine.memory);
+        let cores = machine.cores().saturating_sub(node.serving.withheld_cores.len());
+        let (threads, memory) = (machine.threads_per_core, node.memory(Fleet::InService));
         let is_large_enough = least.cores <= cores && least.gpus <= least.among.len();
         let spot = Spot { index, cores, threads, memory, least, free: Supply::default() };
         is_large_enough.then_some(spot)

@@ -6,7 +6,7 @@ use skerry_model::{Count, GpuSet, Job, JobId, Megabytes, NodeShare, TimeLimit, T
 
 use super::span::{Holder, Span, Stay, UNKNOWN, peak};
 use super::{Applicant, Candidate, Seat};
-use crate::cluster::{Cluster, Node, NodeIndex, Tenant, Usage};
+use crate::cluster::{Cluster, Fleet, Node, NodeIndex, Tenant, Usage};
 use crate::placement::{Outlook, Placement, largest};
 
 /// A share of a node, with the figures that a search reads most.
@@ -294,7 +294,7 @@ impl Timeline {
                 pool.is_some_and(|pool| used.saturating_add(wanted.amount()) <= pool.amount())
             });
             !stays.clone().any(|stay| stay.holds.clashes_with(share, applicant.tenant))
-                && (!demand.track_memory || memory() <= node.machine.memory)
+                && (!demand.track_memory || memory() <= node.memory(Fleet::InService))
                 && has_gres
         };
         self.has_licenses(cluster, &demand.resources.licenses, run, heed)

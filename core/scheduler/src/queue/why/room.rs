@@ -33,7 +33,7 @@ fn lack(node: &Node, least: &Foothold, demand: &Demand, tenant: Tenant) -> Optio
             "too few GPUs are free".into()
         }
         () if node.free_core_count(usage) < least.cores => "too few CPUs are free".into(),
-        () if node.machine.memory.minus(usage.memory) < least.memory => {
+        () if node.memory(usage.fleet).minus(usage.memory) < least.memory => {
             "too little memory is free".into()
         }
         () if !usage.admits(tenant) => "--exclusive=user keeps it from another user's jobs".into(),
