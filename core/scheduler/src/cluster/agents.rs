@@ -53,6 +53,7 @@ impl Scheduler {
         self.report_health(&name, health);
         ended_steps.into_iter().for_each(|end| self.step_ended(&name, end));
         ended.into_iter().for_each(|end| self.attempt_ended(&name, end));
+        self.withdraw_step_stops(&name);
         self.reconcile(index, running.into_iter().collect(), has_forgotten);
         self.reconcile_steps(index, running_steps.into_iter().collect());
 

@@ -11,7 +11,7 @@ use crate::cluster::NodeIndex;
 use crate::{Effect, Scheduler};
 
 /// Whether a prolog elsewhere keeps the job from being launched on its node at `position`.
-pub(super) fn holds_back(job: &Job, position: usize) -> bool {
+pub(crate) fn holds_back(job: &Job, position: usize) -> bool {
     job.run.as_ref().is_some_and(|run| {
         let has_script = job.spec.kind == JobKind::Batch && position == 0;
         run.hooks.on_controller.is_some() || has_script && !run.hooks.awaited_prologs.is_empty()
@@ -104,6 +104,7 @@ impl Scheduler {
         let first = job.run.as_ref().and_then(|run| run.shares.first()).filter(|_| was_deferred);
         if let Some(node) = first.and_then(|share| self.cluster.index_of(&share.node)) {
             self.launch(&job, Some(node));
+            self.step_room.insert(id);
         }
         self.put(job);
     }

@@ -11,6 +11,7 @@ use super::room::Room;
 use super::want::{Density, Want, too_many_tasks};
 use super::{deal, nodes, refusal};
 use crate::Scheduler;
+use crate::jobs::hooks::holds_back;
 use crate::jobs::{check_counts, check_length, check_list_lengths, check_owner};
 
 fn check_form(request: &StepRequest) -> Result<(), Refusal> {
@@ -32,6 +33,10 @@ fn open_run(job: &Job, max_step_count: u32) -> Result<&Run, Refusal> {
     match (job.state, job.run.as_deref()) {
         (JobState::Running, Some(run)) if run.hooks.on_controller.is_some() => {
             Err(RefusalCode::Disabled.because(format!("job {} waits for PrologSlurmctld", job.id)))
+        }
+        // Until its launch, the script's node could not keep a stopped step from starting.
+        (JobState::Running, _) if holds_back(job, 0) => {
+            Err(RefusalCode::Disabled.because(format!("job {} waits for its Prolog", job.id)))
         }
         (JobState::Running, Some(run)) if run.next_step.0 >= max_step_count => {
             Err(RefusalCode::StepLimit.because(format!("MaxStepCount is {max_step_count}")))

@@ -136,6 +136,14 @@ impl Scheduler {
         self.retire_steps(job);
     }
 
+    /// For a node that may have yet to get a job's launch. Only the job's supervisor can keep a
+    /// stopped step from starting late, so [`Self::reconcile_steps`] gives these after the launch.
+    pub(crate) fn withdraw_step_stops(&mut self, from: &str) {
+        self.effects.retain(|effect| {
+            !matches!(effect, Effect::StepOrder { node, order: StepOrder::Stop(_), .. } if node == from)
+        });
+    }
+
     /// Repeats the stops that a node may have missed, and stops the steps that it should not have.
     /// A step that it does not know is left alone, since its `srun` may be about to start it.
     pub(crate) fn reconcile_steps(&mut self, index: NodeIndex, mut running: BTreeSet<StepId>) {

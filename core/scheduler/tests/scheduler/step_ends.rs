@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use skerry_model::JobState::*;
 use skerry_model::{Caller, ExitStatus, JobAction, JobId, NodeAction, RefusalCode, Signal};
-use skerry_model::{StepId, StepNumber, StepOrder, StepStop};
+use skerry_model::{Order, StepId, StepNumber, StepOrder, StepStop};
 use skerry_scheduler::Effect;
 
 use crate::rig::*;
@@ -178,4 +178,37 @@ fn a_job_that_fails_after_a_step_used_up_its_memory_is_out_of_memory() {
         let job = rig.view("1").job;
         assert_eq!(((job.state, job.exit()), job.derived_exit()), (expected, lack));
     }
+}
+
+#[test]
+fn a_returning_node_gets_a_lost_launch_before_the_stop_of_a_step() {
+    let mut rig = Rig::new();
+    rig.cut_off.push("n2".into());
+    rig.submit("nodes=2 nodelist=n[1-2]");
+    let step = rig.step("nodes=2").unwrap();
+    rig.scheduler.abandon_step(step.id);
+    rig.reconnect("n2");
+    rig.effects.clear();
+    rig.settle();
+    let orders = rig.effects.iter().filter_map(|effect| match effect {
+        Effect::Order { node, order: Order::Launch(_) } if node == "n2" => Some("launch"),
+        Effect::StepOrder { node, order: StepOrder::Stop(_), .. } if node == "n2" => Some("stop"),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(orders), ["launch", "stop"]);
+}
+
+#[test]
+fn a_step_waits_until_a_deferred_script_is_launched() {
+    let mut rig = Rig::with(|settings| {
+        settings.hooks.node.prologs = vec!["/prolog".into()];
+        settings.hooks.flags.defer_batch = true;
+    });
+    rig.submit("nodes=2 nodelist=n[1-2]");
+    assert!(rig.step("nodes=2").unwrap_err().code.is_step_wait());
+    rig.effects.clear();
+    rig.scheduler.prolog_ended("n2", rig.view("1").job.attempt());
+    rig.settle();
+    assert!(rig.effects.contains(&Effect::StepRoom(JobId(1))));
+    rig.step("nodes=2").unwrap();
 }
