@@ -11,7 +11,7 @@ fn user() -> String {
 }
 
 fn cluster() -> Cluster {
-    let cluster = Cluster::start();
+    let cluster = Cluster::with("KillWait=600");
     let run = format!("PAM_USER=${{PAM_USER:-{}}} PAM_SERVICE=none", user());
     let pam = format!("{SKERRY} pam --run-dir $SKERRY_RUN_DIR --pam-dir .");
     cluster.install("pam", &format!("type=$1; shift; PAM_TYPE=$type {run} exec {pam} \"$@\""));
@@ -87,6 +87,20 @@ fn a_login_joins_the_latest_job_and_ends_with_it_under_a_new_agent() {
     cluster.await_state("2", "CANCELLED");
     cluster.run("scancel 1");
     cluster.await_empty_queue();
+}
+
+#[test]
+fn an_allocation_ends_as_soon_as_its_login_has() {
+    let cluster = cluster();
+    cluster.run("./own salloc -Q --no-shell -w n1");
+    cluster.eventually("./pam account", "");
+    let login = cluster.spawn(
+        "./pam open_session >/dev/null; trap 'sleep 0.3; echo left; exit 0' TERM; sleep 600 & touch in; wait",
+    );
+    cluster.eventually("ls in", "in");
+    cluster.run("scancel 1");
+    cluster.await_state("1", "CANCELLED");
+    assert_eq!(output_of(login), "left");
 }
 
 #[test]

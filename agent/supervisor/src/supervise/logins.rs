@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use super::{Phase, Supervisor};
 use crate::child::limits::bind;
@@ -11,6 +12,7 @@ use crate::protocol::{Login, LoginAction};
 use crate::tree::{self, Stat};
 
 const MAX_LOGINS: usize = 1024;
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Logins(Vec<Member>);
@@ -43,6 +45,11 @@ impl Logins {
             }
         }
         found.into_iter().collect()
+    }
+
+    /// No signal tells of a login's end, which the job should not wait out its `KillWait` for.
+    pub fn next_look(&self) -> Option<Instant> {
+        (!self.0.is_empty()).then(|| Instant::now() + LOOK_INTERVAL)
     }
 
     /// Before a signal that may part children from their parents. Tells whether any process is left.

@@ -230,9 +230,8 @@ impl Supervisor {
     fn wait(&self, line: &Line) {
         let deadline = match self.phase {
             Phase::Running => self.timer.next().map(|(due, _)| due),
-            Phase::Announcing { until, .. }
-            | Phase::Terminating { until }
-            | Phase::Killing { until } => Some(until),
+            Phase::Terminating { until } => self.logins.next_look().or(Some(until)),
+            Phase::Announcing { until, .. } | Phase::Killing { until } => Some(until),
         };
         let deadline = deadline.into_iter().chain(self.enclosure.deadline()).min();
         let mut descriptors = line.descriptors(false);
