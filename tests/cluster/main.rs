@@ -15,6 +15,7 @@ mod health;
 mod heterogeneous;
 mod hooks;
 mod input;
+mod joining;
 mod limits;
 mod listings;
 mod logins;

@@ -1,0 +1,161 @@
+//! Agents that join by token. Each has sockets and state of its own and no slurm.conf, as if it
+//! were on another machine.
+
+use std::process::Child;
+
+use crate::harness::{CONTROLLER, Cluster, SKERRY};
+
+/// Lists n3, and keeps the controller's port through restarts. Gives the controller's address.
+fn cluster_with(more: &str) -> (Cluster, String) {
+    let cluster = Cluster::start();
+    let port = cluster.sh("sed -n 's/.*with TLS on port //p' ../daemons.log");
+    cluster.write("more.conf", format!("SlurmctldPort={port}\nNodeName=n3 Gres=gpu:2\n{more}\n"));
+    cluster.run(&format!(
+        "ln -s {SKERRY} ../bin/skerry; echo Include work/more.conf >>$SLURM_CONF
+         scontrol reconfigure; skerry token create --out token >/dev/null 2>&1"
+    ));
+    (cluster, format!("127.0.0.1:{port}"))
+}
+
+/// Makes what follows run on that machine.
+fn on(machine: &str, script: &str) -> String {
+    format!("unset SLURM_CONF; export SKERRY_RUN_DIR=$PWD/{machine}.run; {script}")
+}
+
+fn agent(machine: &str, options: &str) -> String {
+    on(machine, &format!("exec skerry agent --state-dir {machine} {options}"))
+}
+
+struct Running(Child);
+
+impl Running {
+    fn start(cluster: &Cluster, machine: &str, options: &str) -> Self {
+        Self(cluster.spawn(&format!("{} >>{machine}.log 2>&1", agent(machine, options))))
+    }
+
+    /// Returns once the machine's commands reach the controller.
+    fn connected(cluster: &Cluster, machine: &str, options: &str) -> Self {
+        let running = Self::start(cluster, machine, options);
+        await_link(cluster, machine);
+        running
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[track_caller]
+fn await_link(cluster: &Cluster, machine: &str) {
+    let ping = format!("scontrol ping >/dev/null 2>&1 || cat {machine}.log - </dev/null; echo up");
+    cluster.eventually(&on(machine, &format!("test -s {machine}.log && {{ {ping}; }}")), "up");
+}
+
+#[test]
+fn a_joined_node_runs_jobs_and_needs_neither_token_nor_controller_to_start_again() {
+    let (mut cluster, address) = cluster_with("");
+    cluster.run(r#"printf '\357\273\277  %s \r\n\r\n' "$(cat token)" >saved"#);
+    let options = format!("--node n3 --join 127.0.0.1:1,{address} --token-file saved");
+    let first = Running::connected(&cluster, "far", &options);
+    cluster.check(
+        "env -u SLURM_CONF srun -Q -w n3 sh -c 'grep -c NodeName=n3 $SLURM_CONF'
+         stat -c %a far/credentials far/credentials/key.pem far/conf/slurm.conf",
+        "1\n700\n600\n644",
+    );
+    cluster.run("! grep -rF $(cut -d. -f3 token) far far.log ../daemons.log");
+
+    drop(first);
+    cluster.kill_daemon(CONTROLLER);
+    cluster.run("rm saved");
+    let second = Running::start(&cluster, "far", &options);
+    cluster.eventually("grep -c 'srun reaches it' far.log", "2");
+    cluster.start_daemon(CONTROLLER);
+    await_link(&cluster, "far");
+
+    drop(second);
+    let _plain = Running::connected(&cluster, "far", "");
+    cluster.check("srun -Q -w n3 printenv SLURMD_NODENAME", "n3");
+}
+
+#[test]
+fn a_login_node_is_no_node_and_follows_the_configuration() {
+    let (cluster, address) = cluster_with("");
+    let options = format!("--node door --login --join {address} --token-file token");
+    let _door = Running::connected(&cluster, "door", &options);
+    cluster.check(&on("door", "sinfo -hN -p gpu -o %N | xargs"), "n1 n2 n3");
+    cluster.run("echo PartitionName=added Nodes=n1 >>more.conf; scontrol reconfigure");
+    cluster.eventually(&on("door", "skerry config check | grep -c 'partition added:'"), "1");
+}
+
+#[test]
+fn a_change_to_what_the_agent_reads_for_itself_is_taken_up() {
+    let (cluster, address) = cluster_with("");
+    let options = format!("--node n3 --join {address} --token-file token");
+    let _far = Running::connected(&cluster, "far", &options);
+    cluster.install("check", "echo $SLURM_CONF >checked.$SLURMD_NODENAME");
+    cluster.run(
+        "echo HealthCheckProgram=$PWD/check HealthCheckInterval=1 >>more.conf; scontrol reconfigure",
+    );
+    cluster.eventually("sed s,$PWD/,, checked.n3", "far.run/conf/slurm.conf");
+}
+
+#[test]
+fn a_step_outlasts_the_certificates_first_term() {
+    let (cluster, address) = cluster_with("CertificateLifetime=6seconds SlurmdDebug=debug");
+    let options = format!("--node n3 --join {address} --token-file token");
+    let _far = Running::connected(&cluster, "far", &options);
+    cluster.check(
+        "srun -Q -w n3 sh -c 'sleep 7; echo whole'; grep -c 'connected to the controller' far.log",
+        "whole\n1",
+    );
+}
+
+#[test]
+fn a_removed_node_says_so_and_takes_a_new_token_without_a_restart() {
+    let (cluster, address) = cluster_with("");
+    let options = format!("--node n3 --join {address} --token-file token");
+    let far = Running::connected(&cluster, "far", &options);
+    let is_shut_out = on("far", "SKERRY_EXPLAIN=1 sinfo 2>&1 | grep -c 'this node is shut out'");
+    cluster.run("skerry member remove n3 >/dev/null");
+    cluster.eventually(&is_shut_out, "1");
+    cluster.run("skerry token create >token 2>/dev/null");
+    await_link(&cluster, "far");
+
+    drop(far);
+    cluster.run("skerry member remove n3 >/dev/null");
+    let said = cluster.sh(&agent("far", ""));
+    assert!(said.ends_with("give --token-file FILE with a new token\n[exit 1]"), "{said}");
+}
+
+#[test]
+fn what_is_wrong_with_a_token_or_an_address_is_said() {
+    let ((cluster, address), (_other, elsewhere)) = (cluster_with(""), cluster_with(""));
+    cluster.run("touch empty; echo hello >prose; head -c 70 token >short");
+    let secret = cluster.sh("cut -d. -f3 token");
+    for (options, expected) in [
+        (format!("--join {address}"), "give both --join ADDRESS and --token-file FILE"),
+        ("--token-file token".into(), "give both --join ADDRESS and --token-file FILE"),
+        (String::new(), "no node has joined in far"),
+        (format!("--join {address} --token-file absent"), "token file absent: No such file"),
+        (format!("--join {address} --token-file empty"), "empty holds no token: it is empty"),
+        (format!("--join {address} --token-file prose"), "it does not begin with"),
+        (format!("--join {address} --token-file short"), "cut short"),
+        (format!("--join {address} --token-file /dev/zero"), "binary"),
+        (format!("--join {address} --token-file $(cat token)"), "takes the name of a file"),
+        (format!("--join https://{address} --token-file token"), "an address is HOST or HOST:PORT"),
+        ("--join 127.0.0.1:1 --token-file token".into(), "127.0.0.1:1: nothing listens there"),
+        (
+            format!("--join {elsewhere} --token-file token"),
+            "not the controller that made the token",
+        ),
+        (format!("--join {address} --token-file token --node n1"), "does not let n1 join"),
+        (format!("--join {address} --token-file token --node n9"), "does not let n9 join"),
+    ] {
+        let said = cluster.sh(&agent("far", &options));
+        assert!(said.contains(expected) && said.contains("[exit"), "{options}: {said}");
+        assert!(!said.contains(&secret), "{options}");
+    }
+}
