@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use skerry_model::variables::Table;
 use skerry_model::{GresRequest, Resources, Text};
 
+use crate::Local;
+
 /// How `SLURM_TRES_BIND` begins when it follows from `--gpus-per-task`.
 pub const PER_TASK_BINDING: &str = "gres/gpu:per_task:";
 
@@ -77,6 +79,15 @@ impl Inherited {
                 ["PMI_", "PMIX_", "SLURM_CPU_BIND_"].into_iter().any(starts) && !starts("PMIX_MCA_")
             };
             self.0.retain(|name, _| !is_stale(name));
+        }
+    }
+
+    /// A machine that has joined lacks the controller's file, and the controller's lacks their copy.
+    pub fn drop_foreign_configuration(&mut self, local: &Local) {
+        let copy = local.run_dir.configuration();
+        let names_copy = self.get("SLURM_CONF") == Some(copy.as_os_str().as_encoded_bytes());
+        if names_copy || local.config_file == Some(copy) {
+            self.set("SLURM_CONF", None);
         }
     }
 

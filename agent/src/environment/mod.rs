@@ -25,6 +25,7 @@ const NO_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
 pub fn of_batch_job(variables: Vec<Vec<u8>>, launch: &Launch, site: &Site) -> Vec<Vec<u8>> {
     let mut inherited = Inherited::from(variables);
     inherited.drop_stale(&launch.spec.resources);
+    inherited.drop_foreign_configuration(&site.local);
     [defaults(site), script_defaults(launch)].into_iter().for_each(|table| inherited.fill(table));
     let allocation = Allocation::of_launch(launch);
     let tables = [

@@ -19,6 +19,7 @@ pub fn of_step(
 ) -> Vec<Vec<u8>> {
     let (job, site) = (&here.terms.launch, &*here.terms.site);
     inherited.drop_other_task();
+    inherited.drop_foreign_configuration(&site.local);
     let allocation = allocation(&inherited, job);
     // A batch script's list is that of its own node.
     let job_gpus = inherited.get("SLURM_JOB_GPUS").and(listed(job.share.gpu_set().iter()));

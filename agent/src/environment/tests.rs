@@ -135,6 +135,13 @@ fn an_array_task_knows_its_place_and_its_restarts() {
 }
 
 #[test]
+fn another_machines_copy_of_the_configuration_gives_way_to_this_ones_file() {
+    let mut case = Case::asking(Resources::default());
+    case.inherited = "SLURM_CONF=/run/skerry/conf/slurm.conf";
+    case.sees("SLURM_CONF=/etc/slurm/slurm.conf");
+}
+
+#[test]
 fn the_submitting_job_does_not_leak_in_but_the_submitters_choices_stay() {
     let mut case = Case::asking(Resources::default());
     case.inherited = "SLURM_JOB_ID=1 SLURM_NTASKS=9 SLURM_ARRAY_TASK_ID=4 SLURM_MEM_PER_NODE=3
