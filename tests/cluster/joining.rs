@@ -3,6 +3,8 @@
 
 use std::process::Child;
 
+use tokio::net::TcpSocket;
+
 use crate::harness::{CONTROLLER, Cluster, SKERRY};
 
 /// Lists n3, and keeps the controller's port through restarts. Gives the controller's address.
@@ -15,6 +17,14 @@ fn cluster_with(more: &str) -> (Cluster, String) {
          scontrol reconfigure; skerry token create --out token >/dev/null 2>&1"
     ));
     (cluster, format!("127.0.0.1:{port}"))
+}
+
+/// An address that refuses connections, for as long as the socket is kept.
+fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
 }
 
 /// Makes what follows run on that machine.
@@ -50,18 +60,19 @@ impl Drop for Running {
 
 #[track_caller]
 fn await_link(cluster: &Cluster, machine: &str) {
-    let ping = format!("scontrol ping >/dev/null 2>&1 || cat {machine}.log - </dev/null; echo up");
-    cluster.eventually(&on(machine, &format!("test -s {machine}.log && {{ {ping}; }}")), "up");
+    let ping = format!("scontrol ping >/dev/null 2>&1 && echo up || cat {machine}.log");
+    cluster.eventually(&on(machine, &ping), "up");
 }
 
 #[test]
 fn a_joined_node_runs_jobs_and_needs_neither_token_nor_controller_to_start_again() {
     let (mut cluster, address) = cluster_with("");
     cluster.run(r#"printf '\357\273\277  %s \r\n\r\n' "$(cat token)" >saved"#);
-    let options = format!("--node n3 --join 127.0.0.1:1,{address} --token-file saved");
+    let (_socket, closed) = closed_port();
+    let options = format!("--node n3 --join {closed},{address} --token-file saved");
     let first = Running::connected(&cluster, "far", &options);
     cluster.check(
-        "env -u SLURM_CONF srun -Q -w n3 sh -c 'grep -c NodeName=n3 $SLURM_CONF'
+        "srun -Q -w n3 sh -c 'grep -c NodeName=n3 $SLURM_CONF'
          stat -c %a far/credentials far/credentials/key.pem far/conf/slurm.conf",
         "1\n700\n600\n644",
     );
@@ -104,13 +115,55 @@ fn a_change_to_what_the_agent_reads_for_itself_is_taken_up() {
 
 #[test]
 fn a_step_outlasts_the_certificates_first_term() {
-    let (cluster, address) = cluster_with("CertificateLifetime=6seconds SlurmdDebug=debug");
+    let (cluster, address) = cluster_with("CertificateLifetime=8seconds");
     let options = format!("--node n3 --join {address} --token-file token");
     let _far = Running::connected(&cluster, "far", &options);
     cluster.check(
-        "srun -Q -w n3 sh -c 'sleep 7; echo whole'; grep -c 'connected to the controller' far.log",
+        "srun -Q -w n3 sh -c 'sleep 9; echo whole'; grep -c 'connected to the controller' far.log",
         "whole\n1",
     );
+}
+
+#[test]
+fn a_node_that_was_off_past_its_expiry_needs_a_new_token() {
+    let (cluster, address) = cluster_with("CertificateLifetime=5seconds");
+    let options = format!("--node n3 --join {address} --token-file token");
+    drop(Running::connected(&cluster, "far", &options));
+    cluster.eventually("skerry member list | grep -ic expired", "1");
+    let said = cluster.sh(&agent("far", ""));
+    assert!(said.contains("the certificate of n3 has expired"), "{said}");
+    cluster.run("skerry token create >token 2>/dev/null");
+    let _far = Running::connected(&cluster, "far", "--node n3 --token-file token");
+}
+
+#[test]
+fn another_clusters_token_moves_a_machine_there() {
+    let ((old, address), (new, elsewhere)) = (cluster_with(""), cluster_with("KillWait=7"));
+    drop(Running::connected(
+        &old,
+        "far",
+        &format!("--node n3 --join {address} --token-file token"),
+    ));
+    let token = new.work_dir().join("token");
+    let options = format!("--node n3 --join {elsewhere} --token-file {}", token.display());
+    let _far = Running::connected(&old, "far", &options);
+    new.check("srun -Q -w n3 sh -c 'grep -c KillWait=7 $SLURM_CONF'", "1");
+}
+
+#[test]
+fn an_agent_that_is_given_a_file_keeps_to_it() {
+    let (cluster, address) = cluster_with("");
+    cluster.run("echo SlurmdSpoolDir=$PWD/own/%n SlurmdParameters=config_overrides >own.conf");
+    let start = |options: &str| {
+        let agent = format!("exec skerry agent --config own.conf --node n3 {options} 2>>far.log");
+        let running = Running(cluster.spawn(&on("far", &agent)));
+        await_link(&cluster, "far");
+        running
+    };
+    drop(start(&format!("--join {address} --token-file token")));
+    let _far = start("");
+    cluster.check("env -u SLURM_CONF srun -Q -w n3 sh -c 'basename $SLURM_CONF'", "own.conf");
+    cluster.run("test -s own/n3/credentials/key.pem -a ! -e own/n3/conf");
 }
 
 #[test]
@@ -134,7 +187,7 @@ fn a_removed_node_says_so_and_takes_a_new_token_without_a_restart() {
 fn what_is_wrong_with_a_token_or_an_address_is_said() {
     let ((cluster, address), (_other, elsewhere)) = (cluster_with(""), cluster_with(""));
     cluster.run("touch empty; echo hello >prose; head -c 70 token >short");
-    let secret = cluster.sh("cut -d. -f3 token");
+    let (secret, (_socket, closed)) = (cluster.sh("cut -d. -f3 token"), closed_port());
     for (options, expected) in [
         (format!("--join {address}"), "give both --join ADDRESS and --token-file FILE"),
         ("--token-file token".into(), "give both --join ADDRESS and --token-file FILE"),
@@ -146,7 +199,7 @@ fn what_is_wrong_with_a_token_or_an_address_is_said() {
         (format!("--join {address} --token-file /dev/zero"), "binary"),
         (format!("--join {address} --token-file $(cat token)"), "takes the name of a file"),
         (format!("--join https://{address} --token-file token"), "an address is HOST or HOST:PORT"),
-        ("--join 127.0.0.1:1 --token-file token".into(), "127.0.0.1:1: nothing listens there"),
+        (format!("--join {closed} --token-file token"), "nothing listens there"),
         (
             format!("--join {elsewhere} --token-file token"),
             "not the controller that made the token",

@@ -129,10 +129,10 @@ on head sh -c 'echo CertificateLifetime=12hours >>/run/etc/slurm.conf; scontrol 
 
 echo "-- names"
 give_token stranger
-refused "a node's name cannot be taken" "does not let n1 join" on stranger skerry "${joining[@]}" --node n1
-refused "nor as a login node" "does not let n1 join" on stranger skerry "${joining[@]}" --node n1 --login
-refused "nor a login node's" "does not let login join" on stranger skerry "${joining[@]}" --node login --login
-refused "nor the controller's" "does not let head join" on stranger skerry "${joining[@]}" --node head
+refused "a node's name cannot be taken" "is enrolled as n1" on stranger skerry "${joining[@]}" --node n1
+refused "nor as a login node" "omit --login" on stranger skerry "${joining[@]}" --node n1 --login
+refused "nor a login node's" "is enrolled as login" on stranger skerry "${joining[@]}" --node login --login
+refused "nor the controller's" "is a controller's name" on stranger skerry "${joining[@]}" --node head
 refused "a machine that is no controller is named" "n1:6817: nothing listens there" \
     on stranger skerry agent --join n1 --token-file /run/token
 cut_off stranger

@@ -50,7 +50,8 @@ pub struct ShutOut(String);
 /// What the controller said, without gRPC's trappings.
 pub fn plainly(status: Status) -> anyhow::Error {
     match refusal_of(&status) {
-        Some(refusal) => anyhow!("{refusal}"),
+        Some(refusal) if refusal.cause.is_empty() => anyhow!("{refusal}"),
+        Some(refusal) => anyhow!("{}", refusal.cause),
         None if status.code() == Code::Unauthenticated => ShutOut(status.message().into()).into(),
         None if status.source().is_some() => root_cause(status),
         None => anyhow!("{}", status.message()),

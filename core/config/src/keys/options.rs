@@ -126,8 +126,8 @@ pub const SLURMD_PARAMETERS: Table = &[
 pub const SLURMCTLD_PARAMETERS: Table = &[
     needless("cloud_dns cloud_reg_addrs conmgr_max_connections conmgr_threads conmgr_use_poll \
         conmgr_connect_timeout conmgr_read_timeout conmgr_wait_write_delay conmgr_write_timeout \
-        disable_triggers enable_stepmgr max_dbd_msg_action no_quick_restart validate_nodeaddr_threads"),
-    unsupported("enable_configless", "each machine reads its own copy of the configuration"),
+        disable_triggers enable_configless enable_stepmgr max_dbd_msg_action no_quick_restart \
+        validate_nodeaddr_threads"),
     unsupported("idle_on_node_suspend max_powered_nodes power_save_interval power_save_min_interval \
         reboot_from_controller", NO_POWER_SAVING),
     unsupported("rl_enable rl_bucket_size rl_log_freq rl_refill_period rl_refill_rate rl_table_size",
