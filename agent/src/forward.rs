@@ -9,7 +9,7 @@ use skerry_model::Uid;
 use skerry_proto::{CALLER_HEADER, OpenCalls};
 use tokio::net::UnixListener;
 use tokio::sync::watch;
-use tokio_stream::{StreamExt, wrappers::UnixListenerStream};
+use tokio_stream::StreamExt;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::transport::server::UdsConnectInfo;
@@ -41,7 +41,7 @@ pub async fn serve(socket: UnixListener, upstream: Upstream) -> Result<()> {
         let answer = forward(request, upstream.borrow().clone(), calls.clone());
         async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Status::into_http)) }
     });
-    let connections = UnixListenerStream::new(socket).then(|accepted| async {
+    let connections = skerry_proto::guests(socket).then(|accepted| async {
         // Running out of descriptors passes, and must neither end the agent nor spin it.
         if accepted.is_err() {
             tokio::time::sleep(Duration::from_millis(100)).await;

@@ -11,7 +11,6 @@ use skerry_proto::dial::{RunDir, patiently};
 use skerry_proto::lobby::Lobby;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
-use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
@@ -20,7 +19,7 @@ use crate::identity::Authority;
 use crate::listen::{Listeners, SocketFile};
 use crate::records::{Contents, keys};
 use crate::rpc::Services;
-use crate::store::{StateFolder, Store, TieredStore};
+use crate::store::{Original, StateFolder, Store, TieredStore};
 use crate::view::Site;
 use crate::waiters::Waiters;
 use crate::writer::{Command, Pulse, Writer, WriterHandle};
@@ -57,8 +56,22 @@ impl Controller {
         // Before loading, so that callers wait at the door instead of being turned away.
         let listeners = Listeners::bind(&settings.controller, run_dir)?;
         let failed = || format!("cannot resume from {}", path.display());
-        let store = TieredStore::open(folder, keys::is_history).with_context(failed)?;
-        Self::serve(settings, Arc::new(store), listeners).await.with_context(failed)
+        crate::backup::check_restored(&folder).with_context(failed)?;
+        // A disk that is nearly full must not keep the controller from starting.
+        let original = Original::keep(&folder).inspect_err(|error| {
+            tracing::warn!("opening the store with no copy to fall back on: {error}")
+        });
+        let started = async {
+            let store = TieredStore::open(folder, keys::is_history)?;
+            Self::serve(settings, Arc::new(store), listeners).await
+        };
+        let started = started.await;
+        if let (Err(_), Ok(original)) = (&started, original)
+            && let Err(error) = original.put_back()
+        {
+            tracing::error!("cannot put the store back as it was: {error}");
+        }
+        started.with_context(failed)
     }
 
     pub(crate) async fn serve(
@@ -102,6 +115,7 @@ impl Controller {
         let idlers = lobby.clone();
         doormen.spawn(async move { idlers.expel_idlers().await });
         doormen.spawn(services.clone().watch_members());
+        doormen.spawn(services.clone().scrub());
         let gate = services.behind_gate().await?;
 
         let serving = watch::Sender::new(());
@@ -110,7 +124,7 @@ impl Controller {
             async move { serving.changed().await.unwrap_or_default() }
         };
         let server = || Server::builder().max_concurrent_streams(CALLS_PER_CONNECTION);
-        let local = patiently(UnixListenerStream::new(unix));
+        let local = patiently(skerry_proto::guests(unix));
         let remote = lobby.arrivals(TcpIncoming::from(tcp).with_nodelay(Some(true)));
         let tls_server = server().tls_config(tls)?.http2_keepalive_interval(Some(KEEPALIVE));
         let mut servers = JoinSet::new();

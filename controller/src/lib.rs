@@ -4,8 +4,10 @@
 //! the latest `view` or queued for the `writer`, which saves `records` in the `store` before it answers.
 
 mod attendance;
+pub mod backup;
 mod daemon;
 mod directory;
+mod fairness;
 mod hooks;
 mod identity;
 mod listen;

@@ -64,6 +64,13 @@ impl Statistics {
         add(self.figures().commits.get_or_insert_default(), took);
     }
 
+    pub fn count_limited(&self, Uid(uid): Uid) {
+        let limited = &mut self.figures().limited;
+        if limited.len() < MAX_CALLERS || limited.contains_key(&uid) {
+            *limited.entry(uid).or_default() += 1;
+        }
+    }
+
     /// Only calls that have passed the access table come here, so their names are few.
     pub fn count_call(&self, path: &str, caller: Option<Uid>, took: Duration) {
         let (mut figures, name) = (self.figures(), path.rsplit('/').next().unwrap_or(path));

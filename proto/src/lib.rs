@@ -2,6 +2,7 @@
 
 mod convert;
 pub mod dial;
+mod guests;
 pub mod lobby;
 pub mod node;
 mod open_calls;
@@ -10,8 +11,9 @@ mod status;
 mod token;
 
 pub use convert::{Malformed, Wire};
+pub use guests::guests;
 pub use open_calls::{OpenCalls, Place};
-pub use status::{refusal_of, status_of};
+pub use status::{is_slow_down, refusal_of, slow_down, status_of};
 pub use token::{Fingerprint, NotAToken, Secret, Token};
 
 /// The messages and services on the wire.

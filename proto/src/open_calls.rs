@@ -32,7 +32,7 @@ impl OpenCalls {
         let count = counts.entry(user).or_default();
         if *count >= self.most {
             let problem = format!("user {} has the limit of {} calls open", user.0, self.most);
-            return Err(Status::unavailable(problem));
+            return Err(crate::slow_down(problem));
         }
         *count += 1;
         Ok(Place { calls: self.clone(), user })

@@ -24,6 +24,19 @@ pub fn refusal_of(status: &Status) -> Option<Refusal> {
     Refusal::from_wire(v1::Refusal::decode(status.details()).ok()?).ok()
 }
 
+const SLOW_DOWN: &str = "skerry-slow-down";
+
+/// The call has not been looked at. Commands make it again in a second, for as long as it takes.
+pub fn slow_down(why: impl Into<String>) -> Status {
+    let mut status = Status::unavailable(why);
+    status.metadata_mut().insert(SLOW_DOWN, 1.into());
+    status
+}
+
+pub fn is_slow_down(status: &Status) -> bool {
+    status.metadata().contains_key(SLOW_DOWN)
+}
+
 impl From<Malformed> for Status {
     fn from(malformed: Malformed) -> Self {
         status_of(&RefusalCode::InvalidArgument.because(malformed))

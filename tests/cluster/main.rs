@@ -51,5 +51,6 @@ mod tokens;
 mod topo;
 mod unkillable;
 mod up;
+mod upkeep;
 mod why;
 mod withholding;

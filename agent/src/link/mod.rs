@@ -199,7 +199,8 @@ impl Link {
         // that they hold up neither the node's orders nor each other.
         let for_commands = endpoint
             .initial_stream_window_size(1 << 18)
-            .initial_connection_window_size(1 << 28)
+            // More than all of one user's calls can fill with answers that nobody reads.
+            .initial_connection_window_size(3 << 29)
             .http2_keep_alive_interval(PATIENCE);
         self.upstream.send_modify(|upstream| *upstream = Ok(for_commands.connect_lazy()));
         Ok((session, channel))

@@ -16,6 +16,7 @@ use super::CallError;
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const SLOW_DOWN_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) type Stub = ControllerClient<Channel>;
 
@@ -51,6 +52,11 @@ impl Tries {
     pub async fn failed(&mut self, status: &Status, link: &Link) -> Result<(), CallError> {
         if let Some(refusal) = refusal_of(status) {
             return Err(CallError::Refused(refusal));
+        }
+        if skerry_proto::is_slow_down(status) {
+            tokio::time::sleep(SLOW_DOWN_PAUSE).await;
+            self.began = Instant::now();
+            return Ok(());
         }
         *link.connection() = None;
         let may_pass = matches!(

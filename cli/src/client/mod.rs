@@ -2,6 +2,7 @@
 //! [`Client`]; one that also watches signals or nodes awaits the calls of its [`Link`].
 
 mod accounts;
+mod backup;
 mod calls;
 mod enrolment;
 mod hardware;

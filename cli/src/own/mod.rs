@@ -1,6 +1,7 @@
 //! Skerry's own commands.
 
 mod agent;
+mod backup;
 mod config;
 mod controller;
 mod daemon;
@@ -55,6 +56,10 @@ enum Command {
     Health(health::Options),
     /// Say why a job waits and what would start it, or why it ended and what it used
     Why(why::Options),
+    /// Take a checksummed copy of the running controller's state, or verify one
+    Backup(backup::BackupOptions),
+    /// Rebuild a lost controller's state from a backup
+    Restore(backup::RestoreOptions),
     /// Make links named sbatch, squeue and so on to this binary
     Link(link::Options),
     /// Write every command's manual page
@@ -89,6 +94,8 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some(Command::Member(command)) => enrolment::member::run(&command),
         Some(Command::Health(options)) => health::run(options),
         Some(Command::Why(options)) => why::run(&options),
+        Some(Command::Backup(options)) => backup::back_up(&options),
+        Some(Command::Restore(options)) => backup::restore(&options),
         Some(Command::Link(options)) => link::run(&options),
         Some(Command::Man(options)) => manuals::write_pages(&options),
         Some(Command::Completions(options)) => manuals::write_completions(&options),

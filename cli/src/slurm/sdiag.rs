@@ -1,6 +1,7 @@
 //! `sdiag`: the controller's counters. Those of Slurm that mean nothing here are left out.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
@@ -158,6 +159,13 @@ impl Report {
         self.callers.iter().try_for_each(|(uid, timing)| {
             let name = escaped(&user_name(Uid(*uid))).to_string();
             write_timing(out, &format!("{name:16}({uid:8})"), timing)
+        })?;
+        if !figures.limited.is_empty() {
+            writeln!(out, "\nCalls held back, by user")?;
+        }
+        BTreeMap::from_iter(&figures.limited).into_iter().try_for_each(|(uid, count)| {
+            let name = escaped(&user_name(Uid(*uid))).to_string();
+            writeln!(out, "\t{name:16}({uid:8}) count:{count}")
         })
     }
 
@@ -177,6 +185,7 @@ impl Report {
             object! {
                 "user_id": *uid,
                 "user": user_name(Uid(*uid)),
+                "held_back": figures.limited.get(uid).copied().unwrap_or_default(),
                 "count": timing.count,
                 "total_time": timing.total,
                 "average_time": number(Some(mean(timing))),

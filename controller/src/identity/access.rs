@@ -58,6 +58,7 @@ const ACCESS: &[(&str, Who)] = &[
     ("/skerry.v1.Controller/UpdatePartition", Who::Administrator),
     ("/skerry.v1.Controller/ChangeReservation", Who::Operator),
     ("/skerry.v1.Controller/Reconfigure", Who::Administrator),
+    ("/skerry.v1.Controller/Backup", Who::Keeper),
     ("/skerry.v1.Agents/Enrol", Who::Keeper),
     ("/skerry.v1.Agents/Session", Who::Node),
     ("/skerry.v1.Enrolment/Join", Who::Newcomer),

@@ -16,6 +16,7 @@ use tower::Service;
 
 use super::access::is_for_newcomers;
 use super::{Connections, Identity, NodeIdentity, Users};
+use crate::fairness::Fairness;
 use crate::statistics::Statistics;
 use crate::view::{View, Views};
 
@@ -30,6 +31,7 @@ pub struct Gate<S> {
     users: Arc<Users>,
     connections: Arc<Connections>,
     calls: OpenCalls,
+    fairness: Arc<Fairness>,
     statistics: Arc<Statistics>,
 }
 
@@ -47,6 +49,7 @@ impl<S> Gate<S> {
             users,
             connections,
             calls: OpenCalls::at_most(MAX_CALLS_PER_USER),
+            fairness: Arc::new(Fairness::new(statistics.clone())),
             statistics,
         }
     }
@@ -125,7 +128,16 @@ where
             };
             let user = request.extensions().get::<Identity>().and_then(Identity::user);
             let (uri, began) = (request.uri().clone(), Instant::now());
-            let answer = ready.services.call(request).await?;
+            let limit = ready.views.borrow().site.settings.controller.rate_limit;
+            let turn = match user {
+                Some(user) => ready.fairness.turn(user, limit, &mut request).await,
+                None => Ok(None),
+            };
+            let answer = match turn {
+                Ok(Some(turn)) => turn.spend_on(ready.services.call(request)).await?,
+                Ok(None) => ready.services.call(request).await?,
+                Err(status) => return Ok(status.into_http()),
+            };
             ready.statistics.count_call(uri.path(), user.map(|it| it.caller.uid), began.elapsed());
             Ok(match place {
                 Some(place) => place.hold_through(answer),

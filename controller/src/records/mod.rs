@@ -15,7 +15,7 @@ pub mod timeline;
 use std::ops::ControlFlow;
 
 use prost::Message;
-use skerry_model::{Job, JobId};
+use skerry_model::{Job, JobId, Timestamp};
 use skerry_proto::store::v1::ReservationRecord;
 use skerry_proto::store::v1::{JobRecord, Meta, NodeRecord, PartitionRecord, StepRecord};
 use skerry_proto::{Malformed, Wire};
@@ -30,7 +30,7 @@ pub use purge::Purge;
 
 use crate::store::{Store, StoreError, StoreResult, Writes};
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 impl From<Malformed> for StoreError {
     fn from(malformed: Malformed) -> Self {
@@ -63,7 +63,8 @@ pub fn stage_meta(writes: &mut Writes, meta: &Meta) {
 /// Everything from which a scheduler resumes.
 pub fn load(store: &dyn Store, meta: &Meta) -> StoreResult<Stored> {
     let (next_job_id, jobs) = (JobId(meta.next_job_id), live::load(store)?);
-    let mut stored = Stored { next_job_id, jobs, ..Stored::default() };
+    let mut stored =
+        Stored { next_job_id, jobs, restored: Timestamp(meta.restored), ..Stored::default() };
     each(store, Table::Node, |node: NodeRecord| {
         let (record, reported) = (Wire::from_wire(node.record)?, Wire::from_wire(node.reported)?);
         stored.nodes.push(StoredNode { record, reported });

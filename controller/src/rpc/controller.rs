@@ -18,6 +18,7 @@ type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Controller for Services {
+    type BackupStream = super::backup::Pieces;
     type GetAccountsStream = super::accounts::Pages;
     type ListJobsStream = list::Pages;
     type ReadHistoryStream = super::history::Pages;
@@ -249,6 +250,7 @@ impl Controller for Services {
         let (viewer, mut statistics) =
             (self.viewer(&open(request)?.0).await, self.statistics.read());
         statistics.callers.retain(|&uid, _| viewer.sees_calls_of(Uid(uid)));
+        statistics.limited.retain(|&uid, _| viewer.sees_calls_of(Uid(uid)));
         let waiting_commands = self.writer.backlog() as u64;
         Ok(v1::Statistics { waiting_commands, ..statistics }.into())
     }
@@ -328,6 +330,10 @@ impl Controller for Services {
     ) -> Answer<v1::ChangeReservationResponse> {
         let (user, request) = open_for_user(request)?;
         self.change_reservations(user, request).await.map(Response::new)
+    }
+
+    async fn backup(&self, _: Request<v1::BackupRequest>) -> Answer<Self::BackupStream> {
+        Ok(Response::new(self.start_backup()))
     }
 
     async fn reconfigure(&self, _: Request<v1::ReconfigureRequest>) -> Answer<v1::Done> {

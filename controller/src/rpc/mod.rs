@@ -3,6 +3,7 @@
 mod accounts;
 mod agents;
 mod attend;
+mod backup;
 mod controller;
 mod enrolment;
 mod fabric;

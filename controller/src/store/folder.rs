@@ -1,16 +1,20 @@
 //! The private folder that holds a controller's state.
 
-use std::fs::{DirBuilder, File, Permissions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{DirBuilder, File, Metadata, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use nix::unistd::geteuid;
 
+const LOCK_FILE: &str = "lock";
+
 /// Held by one controller at a time.
+#[derive(Clone)]
 pub struct StateFolder {
     path: PathBuf,
-    _lock: File,
+    _lock: Arc<File>,
 }
 
 impl StateFolder {
@@ -32,7 +36,7 @@ impl StateFolder {
         let lock = make_private(&path)
             .with_context(|| format!("cannot use the state folder {}", path.display()))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock }),
+            Ok(()) => Ok(Self { path, _lock: Arc::new(lock) }),
             Err(TryLockError::WouldBlock) => {
                 bail!("another controller is using the state in {}", path.display())
             }
@@ -43,6 +47,32 @@ impl StateFolder {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// All that it holds but its lock, and what a filesystem has at its top.
+    pub fn contents(&self) -> std::io::Result<Vec<PathBuf>> {
+        let paths = self.path.read_dir()?.map(|entry| Ok(entry?.path()));
+        let mut paths = paths.collect::<std::io::Result<Vec<_>>>()?;
+        paths.retain(|path| !path.ends_with(LOCK_FILE) && !path.ends_with("lost+found"));
+        Ok(paths)
+    }
+
+    /// Gives what root has written to the folder's owner or, if that is root, to its parent's.
+    pub fn give_to_owner(&self) -> std::io::Result<()> {
+        let owner = match (self.path.metadata()?, self.path.parent()) {
+            (own, Some(parent)) if own.uid() == 0 => parent.metadata()?,
+            (own, _) => own,
+        };
+        let own = [self.path.join(LOCK_FILE), self.path.clone()];
+        self.contents()?.iter().chain(&own).try_for_each(|path| give(path, &owner))
+    }
+}
+
+/// Only root's files can be somebody else's than they should.
+pub(super) fn give(path: &Path, owner: &Metadata) -> std::io::Result<()> {
+    if !geteuid().is_root() {
+        return Ok(());
+    }
+    std::os::unix::fs::lchown(path, Some(owner.uid()), Some(owner.gid()))
 }
 
 /// Gives the folder's lock file.
@@ -55,5 +85,5 @@ fn make_private(path: &Path) -> std::io::Result<File> {
     for parent in path.ancestors().skip(1).take(missing) {
         File::open(parent)?.sync_all()?;
     }
-    File::options().create(true).truncate(false).write(true).open(path.join("lock"))
+    File::options().create(true).truncate(false).write(true).open(path.join(LOCK_FILE))
 }

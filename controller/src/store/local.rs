@@ -1,7 +1,7 @@
 //! The store on this machine's disk: sled, with what it needs to be really durable.
 
 use std::fs::File;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
+use super::sums::{Sums, share_of};
 use super::{StateFolder, Store, StoreError, StoreResult, Visitor, Writes};
 use crate::{lock, panic_message};
 
@@ -21,6 +22,7 @@ const HEADER_BYTES: usize = size_of::<u32>();
 const CACHE_BYTES: u64 = 4 << 20;
 /// This file's own keys, which sort after every caller's.
 const COMMITS_KEY: [u8; 1] = [0xfe];
+const SUMS_KEY: [u8; 2] = [0xfe, 1];
 const PIECE_PREFIX: u8 = 0xff;
 /// Repeats the count of commits outside sled, which drops the rest of a damaged log without a word.
 pub(super) const WITNESS_FILE: &str = "commits";
@@ -37,6 +39,9 @@ struct Database {
     witness: File,
     commits: AtomicU64,
     was_witnessed: bool,
+    sums: Mutex<Sums>,
+    /// A table is checked by its first whole scan, or else before the first commit.
+    unchecked: Mutex<Sums>,
     /// Keeps a batch from replacing a split value while its pieces are being read.
     splits: RwLock<()>,
 }
@@ -106,6 +111,15 @@ pub(super) fn forget_cached(path: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
+fn add_up(tree: &sled::Db) -> StoreResult<Sums> {
+    let mut sums = Sums::default();
+    for entry in tree.range(..COMMITS_KEY) {
+        let (key, head) = entry?;
+        sums.replace(&key, None, Some(&head));
+    }
+    Ok(sums)
+}
+
 impl Database {
     fn open(folder: &Path) -> StoreResult<Self> {
         let witness_path = folder.join(WITNESS_FILE);
@@ -129,12 +143,26 @@ impl Database {
                  remove the file {WITNESS_FILE})"
             )));
         }
+        let stored = tree.get(SUMS_KEY)?.filter(|_| witnessed > 0);
+        let (sums, unchecked) = match stored.and_then(|sums| Sums::decode(&sums, commits)) {
+            Some(sums) => (sums.clone().into(), sums.into()),
+            None => (add_up(&tree)?.into(), Mutex::default()),
+        };
         let witness =
             File::options().create(true).truncate(false).write(true).open(witness_path)?;
         sync_files(folder)?;
         let log = File::open(folder.join("db"))?;
         let (commits, was_witnessed) = (commits.into(), witnessed > 0);
-        Ok(Self { tree, log, witness, commits, was_witnessed, splits: RwLock::default() })
+        Ok(Self {
+            tree,
+            log,
+            witness,
+            commits,
+            was_witnessed,
+            sums,
+            unchecked,
+            splits: RwLock::default(),
+        })
     }
 
     fn get(&self, key: &[u8]) -> StoreResult<Option<Vec<u8>>> {
@@ -152,8 +180,18 @@ impl Database {
     }
 
     fn scan(&self, keys: Range<Vec<u8>>, visit: &mut Visitor) -> StoreResult<()> {
+        let unchecked = match (&keys.start[..], &keys.end[..]) {
+            (&[table], &[end]) if end.checked_sub(1) == Some(table) => {
+                lock(&self.unchecked).0.contains_key(&table).then_some(table)
+            }
+            _ => None,
+        };
+        let mut sum = 0_u32;
         for entry in self.tree.range(keys) {
             let (key, head) = entry?;
+            if unchecked.is_some() {
+                sum = sum.wrapping_add(share_of(&key, &head));
+            }
             let flow = match split_head(&head)? {
                 (0, whole) => visit(&key, whole)?,
                 _ => match self.get(&key)? {
@@ -162,17 +200,40 @@ impl Database {
                 },
             };
             if flow.is_break() {
-                break;
+                return Ok(());
             }
         }
+        unchecked.map_or(Ok(()), |table| self.check(table, sum))
+    }
+
+    fn check(&self, table: u8, sum: u32) -> StoreResult<()> {
+        let mut unchecked = lock(&self.unchecked);
+        if unchecked.0.get(&table).is_some_and(|&expected| expected != sum) {
+            return Err(StoreError::damaged(format!(
+                "its file db has lost changes to table {} (to go on without them, remove the file \
+                 {WITNESS_FILE})",
+                table.escape_ascii()
+            )));
+        }
+        unchecked.0.remove(&table);
         Ok(())
     }
 
+    fn check_the_rest(&self) -> StoreResult<()> {
+        let tables = lock(&self.unchecked).0.clone();
+        let mut pass = |_: &[u8], _: &[u8]| Ok(ControlFlow::Continue(()));
+        tables
+            .into_keys()
+            .try_for_each(|table| self.scan(vec![table]..vec![table.saturating_add(1)], &mut pass))
+    }
+
     fn stage(&self, batch: &mut sled::Batch, key: &[u8], value: Option<&[u8]>) -> StoreResult<()> {
-        if let Some(old) = self.tree.get(key)? {
-            (0..split_head(&old)?.0).for_each(|number| batch.remove(piece_key(key, number)));
+        let old = self.tree.get(key)?;
+        if let Some(old) = &old {
+            (0..split_head(old)?.0).for_each(|number| batch.remove(piece_key(key, number)));
         }
         let Some(value) = value else {
+            lock(&self.sums).replace(key, old.as_deref(), None);
             batch.remove(key);
             return Ok(());
         };
@@ -183,17 +244,21 @@ impl Database {
             batch.insert(piece_key(key, further), piece);
             further += 1;
         }
-        batch.insert(key, [&further.to_be_bytes(), first].concat());
+        let head = [&further.to_be_bytes(), first].concat();
+        lock(&self.sums).replace(key, old.as_deref(), Some(&head));
+        batch.insert(key, head);
         Ok(())
     }
 
     fn commit(&self, writes: Writes) -> StoreResult<()> {
+        self.check_the_rest()?;
         let mut batch = sled::Batch::default();
         for (key, value) in writes {
             self.stage(&mut batch, &key, value.as_deref())?;
         }
         let commits = self.commits.fetch_add(1, Ordering::Relaxed) + 1;
         batch.insert(&COMMITS_KEY, &commits.to_be_bytes());
+        batch.insert(&SUMS_KEY, lock(&self.sums).encode(commits));
         {
             let _alone = self.splits.write().unwrap_or_else(PoisonError::into_inner);
             self.tree.apply_batch(batch)?;

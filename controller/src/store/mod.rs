@@ -1,8 +1,11 @@
 //! The narrow interface to durable storage: ordered keys, and batches that land whole or not at all.
 
 mod archive;
+mod deferred;
 mod folder;
 mod local;
+mod original;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod tiered;
@@ -12,6 +15,7 @@ use std::ops::{ControlFlow, Range};
 
 pub use folder::StateFolder;
 pub use local::LocalStore;
+pub use original::Original;
 pub use tiered::TieredStore;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +48,9 @@ pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 /// Is handed each key with its value, and says whether to go on.
 pub type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> StoreResult<ControlFlow<()>> + 'a;
 
+/// Is handed each record of a copy.
+pub type Sink<'a> = dyn FnMut(&[u8], &[u8]) -> StoreResult<()> + 'a;
+
 /// Any thread may read while one commits. Keys are short and begin with an ASCII character.
 pub trait Store: Send + Sync {
     fn get(&self, key: &[u8]) -> StoreResult<Option<Vec<u8>>>;
@@ -56,6 +63,11 @@ pub trait Store: Send + Sync {
     /// Returns once the batch would survive a power cut. After an error it may or may not have
     /// landed, and the store is of no use until it is reopened.
     fn commit(&self, writes: Writes) -> StoreResult<()>;
+
+    /// Hands over every record as it was after one commit, in no order, while later commits go on.
+    fn copy(&self, _: &mut Sink) -> StoreResult<()> {
+        Err(StoreError::Failed("this kind of store cannot be copied".into()))
+    }
 
     /// Forgets all that is not durable.
     fn reopen(&self) -> StoreResult<()>;

@@ -73,6 +73,10 @@ impl Store for FlakyStore {
         if faults.is_broken { injected() } else { Ok(()) }
     }
 
+    fn copy(&self, sink: &mut crate::store::Sink) -> StoreResult<()> {
+        self.usable()?.copy(sink)
+    }
+
     fn reopen(&self) -> StoreResult<()> {
         let mut faults = self.faults.lock().unwrap();
         faults.is_broken = faults.cannot_reopen;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod agent;
+mod damage;
 mod faults;
 mod guards;
 mod harness;

@@ -77,6 +77,7 @@ pub struct ControllerSettings {
     pub mail_domain: Option<String>,
     /// `MinJobAge`: how long `squeue -t all` goes on listing a finished job.
     pub finished_job_age: Duration,
+    pub rate_limit: crate::RateLimit,
     /// How long a machine that joined by a token stays a member without renewing.
     pub certificate_lifetime: Duration,
 }
@@ -249,6 +250,7 @@ impl Default for Settings {
                 mail_program: "/bin/mail".into(),
                 mail_domain: None,
                 finished_job_age: Duration::from_secs(300),
+                rate_limit: crate::RateLimit::default(),
                 certificate_lifetime: Duration::from_secs(90 * 86_400),
             },
             agent: AgentSettings {

@@ -75,6 +75,8 @@ pub struct StoredPartition {
 /// All the records from which a scheduler resumes.
 #[derive(Clone, Debug, Default)]
 pub struct Stored {
+    /// When this state was last restored from a backup. Zero for never.
+    pub restored: skerry_model::Timestamp,
     pub next_job_id: JobId,
     /// The live ones.
     pub jobs: Vec<Job>,

@@ -19,6 +19,8 @@ pub struct Scheduler {
     pub(crate) accounts: Arc<Accounts>,
     pub(crate) now: Timestamp,
     pub(crate) next_job_id: JobId,
+    /// Runs that began before this may have ended, and been forgotten, since the backup.
+    pub(crate) restored: Timestamp,
     pub(crate) jobs: JobTable,
     pub(crate) finished: Finished,
     pub(crate) cluster: Cluster,
@@ -48,6 +50,7 @@ impl Scheduler {
     ) -> Self {
         let (cluster, changes) = Cluster::new(&settings, stored.nodes, stored.partitions, now);
         let mut scheduler = Self {
+            restored: stored.restored,
             next_job_id: stored.next_job_id.max(settings.policy.first_job_id).max(JobId(1)),
             settings,
             accounts: Arc::new(stored.accounts),

@@ -4,6 +4,7 @@
 //! whole with one sync. Readers find them in memory. Once enough have gathered, they are moved to the
 //! archive together, and the journal starts over in the same slots under the next generation.
 
+mod cut;
 #[cfg(test)]
 mod tests;
 
@@ -15,9 +16,10 @@ use std::sync::{PoisonError, RwLockReadGuard, RwLockWriteGuard};
 use prost::Message;
 use skerry_proto::store::v1::{JournalEntry, JournalWrite};
 
+use self::cut::Cut;
 use super::archive::{Archive, Progress, Reader};
 use super::local::{WITNESS_FILE, guarded};
-use super::{LocalStore, StateFolder, Store, StoreError, StoreResult, Visitor, Writes};
+use super::{LocalStore, Sink, StateFolder, Store, StoreError, StoreResult, Visitor, Writes};
 use crate::lock;
 
 const JOURNAL_PREFIX: u8 = 0xfd;
@@ -35,6 +37,10 @@ pub struct TieredStore {
     /// None between a close and the next successful opening.
     history: RwLock<Option<History>>,
     journal: Mutex<Journal>,
+    /// Locked throughout each commit.
+    cut: Mutex<Option<Cut>>,
+    /// There is one cut at a time.
+    copying: Mutex<()>,
 }
 
 struct History {
@@ -70,14 +76,21 @@ fn closed() -> StoreError {
 
 impl TieredStore {
     pub fn open(folder: StateFolder, is_history: fn(&[u8]) -> bool) -> StoreResult<Self> {
-        let (path, (history, journal)) = (folder.path().into(), Default::default());
-        let store =
-            Self { live: LocalStore::open(folder)?, folder: path, is_history, history, journal };
-        store.load().map(|()| store)
+        let (path, (history, journal, cut, copying)) = (folder.path().into(), Default::default());
+        let store = Self {
+            live: LocalStore::open(folder)?,
+            folder: path,
+            is_history,
+            history,
+            journal,
+            cut,
+            copying,
+        };
+        store.load(store.live.was_witnessed()?).map(|()| store)
     }
 
-    fn load(&self) -> StoreResult<()> {
-        let archive = guarded(|| Archive::open(&self.folder))?.map(Arc::new);
+    fn load(&self, check: bool) -> StoreResult<()> {
+        let archive = guarded(|| Archive::open(&self.folder, check))?.map(Arc::new);
         let progress = guarded(|| archive.as_ref().map(|it| it.reader()?.progress()).transpose())?;
         let Progress { generation, commits: archived_at } = progress.unwrap_or_default();
         let (mut journal, mut recent) =
@@ -205,6 +218,8 @@ impl Store for TieredStore {
     }
 
     fn commit(&self, mut writes: Writes) -> StoreResult<()> {
+        let mut cut = lock(&self.cut);
+        self.set_aside(&mut cut, &writes);
         let of_history = writes.extract_if(.., |key, _| (self.is_history)(key));
         let of_history = Vec::from_iter(of_history.map(|(key, value)| JournalWrite { key, value }));
         if of_history.is_empty() {
@@ -224,7 +239,13 @@ impl Store for TieredStore {
         Ok(())
     }
 
+    fn copy(&self, sink: &mut Sink) -> StoreResult<()> {
+        self.copy_cut(sink)
+    }
+
     fn reopen(&self) -> StoreResult<()> {
+        let mut cut = lock(&self.cut);
+        *cut = None;
         let old = self.change().take();
         // Closing writes, and the disk may still fail.
         guarded(|| {
@@ -233,7 +254,7 @@ impl Store for TieredStore {
         })
         .ok();
         self.live.reopen()?;
-        self.load()
+        self.load(false)
     }
 
     fn free_bytes(&self) -> StoreResult<u64> {

@@ -55,6 +55,7 @@ pub const TABLE: &[Row] = &[
     ("Controller/ChangeReservation", "xtxxx ----- YYY Y-Y", annotate_reservation),
     ("Controller/UpdatePartition",   "xtxxx ----- -YY Y-Y", update_partition),
     ("Controller/Reconfigure",       "xtxxx ----- -YY Y-Y", empty),
+    ("Controller/Backup",            "xtxxx ----- --- Y--", empty),
     ("Agents/Enrol",                 "xtxxx ----- --- Y--", |_| v1::EnrolRequest { node: "local".into(), signing_request: signing_request().0 }.encode_to_vec()),
     ("Agents/Session",               "xtxxx YY--- --- ---", open_session),
     // The session has made n2 a node.

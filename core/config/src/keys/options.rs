@@ -130,8 +130,12 @@ pub const SLURMCTLD_PARAMETERS: Table = &[
         validate_nodeaddr_threads"),
     unsupported("idle_on_node_suspend max_powered_nodes power_save_interval power_save_min_interval \
         reboot_from_controller", NO_POWER_SAVING),
-    unsupported("rl_enable rl_bucket_size rl_log_freq rl_refill_period rl_refill_rate rl_table_size",
-        "users' requests are not rate-limited"),
+    honour("rl_enable", |c, _| put(&mut c.settings.controller.rate_limit.is_enabled, true)),
+    honour("rl_bucket_size", |c, v| put(&mut c.settings.controller.rate_limit.bucket_size, within(v, 1..=u32::MAX)?)),
+    honour("rl_refill_rate", |c, v| put(&mut c.settings.controller.rate_limit.refill_rate, within(v, 1..=u32::MAX)?)),
+    honour("rl_refill_period", |c, v| put(&mut c.settings.controller.rate_limit.refill_period, Duration::from_secs(within(v, 1..=86_400)?))),
+    honour("rl_log_freq", |c, v| put(&mut c.settings.controller.rate_limit.log_interval, (v != "-1").then(|| seconds(v)).transpose()?)),
+    needless("rl_table_size"),
     honour("preempt_send_user_signal", |c, _| put(&mut c.settings.policy.preemption.send_user_signal, true)),
     unsupported("allow_user_triggers node_reg_mem_percent user_resv_delete", NO_EFFECT),
 ];

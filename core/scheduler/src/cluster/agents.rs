@@ -161,6 +161,9 @@ impl Scheduler {
                 // A prolog may reboot the nodes on which it holds the launch back.
                 (false, None) if crate::jobs::hooks::is_held_back_on(&job, &name) => {}
                 (false, None) if has_forgotten => self.lose_share(id, &name, "was restarted"),
+                (false, None) if job.started().is_some_and(|started| started < self.restored) => {
+                    self.lose_share(id, &name, "no longer had the job when a backup was restored")
+                }
                 // A node remembers every attempt until told to forget it, so this one never arrived.
                 (false, None) => self.launch(&job, Some(index)),
             }

@@ -295,6 +295,7 @@ impl Rig {
             nodes: self.stored_nodes.values().cloned().collect(),
             partitions: self.stored_partitions.values().cloned().collect(),
             reservations: self.reservations.values().cloned().collect(),
+            ..Stored::default()
         };
         self.scheduler = Scheduler::restore(
             self.settings.clone(),
