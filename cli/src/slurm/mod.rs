@@ -39,6 +39,7 @@ use std::process::ExitCode;
 
 use failure::{Failure, Outcome};
 pub use job_options::read_at_most;
+pub use sbatch::read_batch_script;
 pub use values::parse_past_moment;
 
 pub struct Command {

@@ -28,7 +28,7 @@ use note::Note;
 pub struct TaskSetup {
     /// Each as `NAME=VALUE`, to be laid over the task's environment.
     pub variables: Vec<Vec<u8>>,
-    socket: Option<OwnedFd>,
+    pub socket: Option<OwnedFd>,
 }
 
 impl TaskSetup {

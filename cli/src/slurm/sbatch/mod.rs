@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::Path;
 
 use skerry_model::limits::MAX_ARGUMENT_BYTES;
-use skerry_model::{Process, Text};
+use skerry_model::{JobSpec, Process, Text};
 
 use super::failure::{Failure, Outcome};
 use super::job_options::{Conduct, Draft, Options, Source, Submitter, Variables, Words};
@@ -72,6 +72,14 @@ fn run(
     }
     submit::submit(requests.into_iter().collect(), script.text, &conduct, out)
         .map_err(with_error_status)
+}
+
+/// What `sbatch` would ask for with this script alone, a request for each component. None if it
+/// would refuse the script. This is the fuzzer's way in.
+pub fn read_batch_script(text: &[u8]) -> Option<Vec<JobSpec>> {
+    let (options, variables) = (Options::of(Submitter::Sbatch), Variables::default());
+    let drafts = read_options(&options, &Script::read(text, None).ok()?, &variables, &[]).ok()?;
+    drafts.into_iter().map(|mut draft| Some(draft.settle(&variables).ok()?.spec)).collect()
 }
 
 /// One draft for each component, of which the script or the command line may have more.
