@@ -41,7 +41,7 @@ impl Services {
     }
 
     /// Finds damage in the parts of the history that nobody reads.
-    pub async fn scrub(self) {
+    pub async fn scrub(self) -> std::convert::Infallible {
         tokio::time::sleep(FIRST_SCRUB).await;
         loop {
             let store = self.store.clone();

@@ -47,9 +47,11 @@ fn lay_out(files: &Files) -> TempDir {
 /// Those of the two tables that `used_store` fills.
 fn records(location: &Path) -> Writes {
     let mut all = Writes::new();
-    open(location)
-        .copy(&mut |key, value| Ok(drop(all.insert(key.into(), Some(value.into())))))
-        .unwrap();
+    let mut keep = |key: &[u8], value: &[u8]| {
+        all.insert(key.into(), Some(value.into()));
+        Ok(())
+    };
+    open(location).copy(&mut keep).unwrap();
     all.retain(|key, _| b"CZ".contains(&key[0]));
     all
 }
