@@ -45,6 +45,36 @@ fn a_restored_controller_takes_up_what_its_nodes_still_run() {
     cluster.check("sbatch -W --parsable -w n2 --wrap true", "1000004");
 }
 
+fn lose_controller_and_restore(cluster: &mut Cluster) {
+    cluster.kill_daemon(CONTROLLER);
+    cluster.run(&format!("rm -r ../state; {SKERRY} restore copy >/dev/null"));
+    cluster.start_daemon(CONTROLLER);
+}
+
+#[test]
+fn a_job_that_ran_steps_since_the_backup_can_run_more() {
+    let mut cluster = Cluster::with("MaxStepCount=2");
+    cluster.run("sbatch -Q --wrap 'touch started; exec sleep 300'");
+    cluster.eventually("ls started", "started");
+    let step = "timeout 60 srun --jobid 1 printenv SLURM_STEP_ID";
+    cluster.check(&format!("{SKERRY} backup copy >/dev/null; {step}"), "0");
+    lose_controller_and_restore(&mut cluster);
+    cluster.eventually("sinfo -h -o %t | sort", "idle\nmix");
+    cluster.check(&format!("{step}; {step}"), "1000000\n1000001");
+    assert!(cluster.sh(step).contains("Step limit reached"));
+}
+
+#[test]
+fn a_job_that_was_requeued_since_the_backup_runs_again_on_the_same_node() {
+    let mut cluster = Cluster::start();
+    cluster.run("sbatch -Q -w n1 --wrap 'echo ${SLURM_RESTART_COUNT:-0} >>runs; exec sleep 300'");
+    cluster.eventually("cat runs", "0");
+    cluster.run(&format!("{SKERRY} backup copy >/dev/null; scontrol requeue 1"));
+    cluster.eventually("cat runs", "0\n1");
+    lose_controller_and_restore(&mut cluster);
+    cluster.eventually("cat runs", "0\n1\n1");
+}
+
 #[test]
 fn a_backup_replaces_only_a_backup_and_a_spoilt_one_is_named() {
     let cluster = Cluster::start();

@@ -128,6 +128,9 @@ pub struct Ledger {
     /// Ended attempts of which this session's controller is still to be told.
     unreported: BTreeSet<AttemptId>,
     forgotten: VecDeque<AttemptId>,
+    /// Those that this session's Hello listed, so no launch of them can be on its way. If one comes
+    /// once they are forgotten, a restored controller has given their number to a new run.
+    inherited: BTreeSet<AttemptId>,
     steps: BTreeMap<StepId, StepState>,
     unreported_steps: BTreeSet<StepId>,
     /// Of the running attempts that have hooks, or unkillable processes.
@@ -175,6 +178,7 @@ impl Ledger {
         self.unreported.clear();
         self.unreported_steps.clear();
         self.forgotten.clear();
+        self.inherited = self.attempts.keys().copied().collect();
         self.unreported.extend(self.progress.keys());
         let mut all = Inventory::default();
         for (&attempt, state) in &self.attempts {
@@ -309,8 +313,10 @@ impl Ledger {
         let State::Ended(_) = self.attempts.get(&attempt)? else { return None };
         self.attempts.remove(&attempt);
         self.unreported.remove(&attempt);
-        self.forgotten.truncate(MAX_FORGOTTEN - 1);
-        self.forgotten.push_front(attempt);
+        if !self.inherited.remove(&attempt) {
+            self.forgotten.truncate(MAX_FORGOTTEN - 1);
+            self.forgotten.push_front(attempt);
+        }
         self.erase(attempt)
     }
 

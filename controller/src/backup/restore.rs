@@ -6,9 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;
-use skerry_model::{Job, JobState};
+use skerry_model::{Job, JobState, StepNumber};
 use skerry_proto::Wire;
 use skerry_proto::store::v1::{JobRecord, JournalWrite};
+use skerry_scheduler::RESTORED_STEP_STRIDE;
 
 use super::{Summary, read, verify};
 use crate::records::keys::{self, Table};
@@ -90,15 +91,18 @@ fn begin(folder: &StateFolder) -> Result<()> {
 }
 
 /// A waiting job may have started since, and a node launches no attempt twice. So it gets a new one.
+/// Likewise a node starts no step twice, so a running job's steps get numbers that are yet unused.
 fn brought_back(stored: Vec<u8>, how: Restoration) -> Result<Vec<u8>> {
     let record: JobRecord = decode(&stored)?;
     let mut job = Job::from_wire(record.job)?;
-    if job.state != JobState::Pending {
-        return Ok(stored);
-    }
-    job.restarts = job.restarts.saturating_add(1);
-    if how.hold {
-        job.hold = Some(skerry_model::Hold::Admin);
+    if job.state == JobState::Pending {
+        job.restarts = job.restarts.saturating_add(1);
+        if how.hold {
+            job.hold = Some(skerry_model::Hold::Admin);
+        }
+    } else if let Some(run) = job.run.as_deref_mut() {
+        let strides = run.next_step.0 / RESTORED_STEP_STRIDE + 1;
+        run.next_step = strides.checked_mul(RESTORED_STEP_STRIDE).map_or(run.next_step, StepNumber);
     }
     Ok(JobRecord { job: job.to_wire(), batch: record.batch }.encode_to_vec())
 }

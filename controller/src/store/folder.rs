@@ -48,6 +48,13 @@ impl StateFolder {
         &self.path
     }
 
+    pub fn free_bytes(&self) -> std::io::Result<u64> {
+        let disk = nix::sys::statvfs::statvfs(&self.path)?;
+        // A filesystem of no fixed size reports no blocks at all.
+        let blocks = if disk.blocks() == 0 { u64::MAX } else { disk.blocks_available() };
+        Ok(blocks.saturating_mul(disk.fragment_size()))
+    }
+
     /// All that it holds but its lock, and what a filesystem has at its top.
     pub fn contents(&self) -> std::io::Result<Vec<PathBuf>> {
         let paths = self.path.read_dir()?.map(|entry| Ok(entry?.path()));

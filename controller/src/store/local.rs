@@ -54,6 +54,9 @@ impl From<sled::Error> for StoreError {
                 Self::Failed(error.kind().to_string())
             }
             sled::Error::Io(error) => error.into(),
+            sled::Error::Corruption { .. } => {
+                Self::damaged("its file db, conf or snap.* is cut short or fails a checksum")
+            }
             other => Self::damaged(other),
         }
     }
@@ -322,9 +325,6 @@ impl Store for LocalStore {
     }
 
     fn free_bytes(&self) -> StoreResult<u64> {
-        let disk = nix::sys::statvfs::statvfs(self.folder.path()).map_err(std::io::Error::from)?;
-        // A filesystem of no fixed size reports no blocks at all.
-        let blocks = if disk.blocks() == 0 { u64::MAX } else { disk.blocks_available() };
-        Ok(blocks.saturating_mul(disk.fragment_size()))
+        Ok(self.folder.free_bytes()?)
     }
 }

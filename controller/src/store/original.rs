@@ -10,6 +10,8 @@ use super::StateFolder;
 use super::local::WITNESS_FILE;
 
 const COPIES: &str = "before-opening";
+/// What the copies must leave free, since opening the store writes too.
+const OPENING_ROOM: u64 = 16 << 20;
 
 /// The live store's files as they were. The copies are not synced, and go when this is dropped.
 pub struct Original {
@@ -28,12 +30,19 @@ fn live_files(folder: &Path) -> io::Result<Vec<OsString>> {
 
 impl Original {
     pub fn keep(folder: &StateFolder) -> io::Result<Self> {
+        Self::keep_if_room(folder, || folder.free_bytes())
+    }
+
+    fn keep_if_room(folder: &StateFolder, free: impl Fn() -> io::Result<u64>) -> io::Result<Self> {
         let original = Self { folder: folder.clone() };
         // A killed controller's copies may be incomplete.
         fs::remove_dir_all(original.copies()).ok();
         fs::create_dir(original.copies())?;
         for name in live_files(folder.path())? {
             fs::copy(folder.path().join(&name), original.copies().join(&name))?;
+        }
+        if free()? < OPENING_ROOM {
+            return Err(io::Error::other("the disk is nearly full"));
         }
         Ok(original)
     }
@@ -63,5 +72,22 @@ impl Original {
 impl Drop for Original {
     fn drop(&mut self) {
         fs::remove_dir_all(self.copies()).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_that_leave_no_room_to_open_the_store_are_given_up() {
+        let location = tempfile::tempdir().unwrap();
+        let folder = StateFolder::claim(location.path().into()).unwrap();
+        fs::write(location.path().join("db"), "a log").unwrap();
+        for (free, is_kept) in [(OPENING_ROOM, true), (100 << 10, false)] {
+            let original = Original::keep_if_room(&folder, || Ok(free));
+            let is_there = location.path().join(COPIES).join("db").exists();
+            assert_eq!((original.is_ok(), is_there), (is_kept, is_kept));
+        }
     }
 }

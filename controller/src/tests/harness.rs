@@ -30,6 +30,9 @@ pub struct Faults {
     pub cannot_reopen: bool,
     pub free_bytes: Option<u64>,
     pub commits: u32,
+    /// Commits wait while it is set.
+    pub is_stalled: bool,
+    pub has_stalled: bool,
     is_broken: bool,
 }
 
@@ -63,6 +66,10 @@ impl Store for FlakyStore {
 
     fn commit(&self, writes: Writes) -> StoreResult<()> {
         let store = self.usable()?;
+        while self.faults.lock().unwrap().is_stalled {
+            self.faults.lock().unwrap().has_stalled = true;
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let mut faults = self.faults.lock().unwrap();
         let failure = faults.next_commit.take();
         if failure != Some(Failure::BeforeLanding) {

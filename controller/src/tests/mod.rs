@@ -4,6 +4,7 @@ mod accounts;
 mod agent;
 mod damage;
 mod faults;
+mod flood;
 mod guards;
 mod harness;
 mod history;

@@ -72,6 +72,10 @@ pub struct StoredPartition {
     pub configured: Partition,
 }
 
+/// A restore moves a run's step numbers on to the next multiple of this, past those given since the
+/// backup. The numbers that are skipped do not count towards `MaxStepCount`.
+pub const RESTORED_STEP_STRIDE: u32 = 1_000_000;
+
 /// All the records from which a scheduler resumes.
 #[derive(Clone, Debug, Default)]
 pub struct Stored {

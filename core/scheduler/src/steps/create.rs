@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use skerry_model::limits::{MAX_LIVE_STEP_BYTES, MAX_LIVE_STEPS, MAX_NAME_BYTES, MAX_STEP_TASKS};
 use skerry_model::{Caller, Distribution, Job, JobId, JobState, Refusal, RefusalCode, Run, Step};
-use skerry_model::{Resources, StepId, StepNumber, StepRequest, StepShare, Text};
+use skerry_model::{Resources, StepId, StepNumber, StepRequest, StepShare, Text, Timestamp};
 
 use super::layout::{Layout, Problem};
 use super::room::Room;
 use super::want::{Density, Want, too_many_tasks};
 use super::{deal, nodes, refusal};
-use crate::Scheduler;
 use crate::jobs::hooks::holds_back;
 use crate::jobs::{check_counts, check_length, check_list_lengths, check_owner};
+use crate::{RESTORED_STEP_STRIDE, Scheduler};
 
 fn check_form(request: &StepRequest) -> Result<(), Refusal> {
     for (what, text) in
@@ -27,8 +27,12 @@ fn check_form(request: &StepRequest) -> Result<(), Refusal> {
     check_counts(&request.resources).map_err(|cause| RefusalCode::InvalidArgument.because(cause))
 }
 
+fn steps_made(run: &Run, restored: Timestamp) -> u32 {
+    if run.started < restored { run.next_step.0 % RESTORED_STEP_STRIDE } else { run.next_step.0 }
+}
+
 /// The job's run, if it can take a step now.
-fn open_run(job: &Job, max_step_count: u32) -> Result<&Run, Refusal> {
+fn open_run(job: &Job, max_step_count: u32, restored: Timestamp) -> Result<&Run, Refusal> {
     let refuse = |code: RefusalCode| code.because(format!("job {} is {}", job.id, job.state));
     match (job.state, job.run.as_deref()) {
         (JobState::Running, Some(run)) if run.hooks.on_controller.is_some() => {
@@ -38,7 +42,7 @@ fn open_run(job: &Job, max_step_count: u32) -> Result<&Run, Refusal> {
         (JobState::Running, _) if holds_back(job, 0) => {
             Err(RefusalCode::Disabled.because(format!("job {} waits for its Prolog", job.id)))
         }
-        (JobState::Running, Some(run)) if run.next_step.0 >= max_step_count => {
+        (JobState::Running, Some(run)) if steps_made(run, restored) >= max_step_count => {
             Err(RefusalCode::StepLimit.because(format!("MaxStepCount is {max_step_count}")))
         }
         (JobState::Running, Some(run)) if run.steps.len() >= MAX_LIVE_STEPS => {
@@ -150,7 +154,7 @@ impl Scheduler {
 
     fn draft_step(&mut self, job: &Job, request: &StepRequest) -> Result<Step, Refusal> {
         let (policy, resources) = (&self.settings.policy, &job.spec.resources);
-        let run = open_run(job, policy.max_step_count)?;
+        let run = open_run(job, policy.max_step_count, self.restored)?;
         let want = Want::of(request, resources, policy.track_memory)?;
         let mut rooms = Room::all_of(run, &self.cluster);
         let nodes = nodes::narrow(&mut rooms, request, &want, resources, &self.cluster)?;
