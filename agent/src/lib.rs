@@ -133,7 +133,10 @@ impl Agent {
         let spool = Spool::open(&folder)
             .with_context(|| format!("cannot use the spool {}", folder.display()))?;
         let runs_jobs = !enrolment.as_ref().is_some_and(Enrolment::is_login);
-        let listen = || node::listen(&settings, &name.node, spool.last_port());
+        // A machine of its own goes back to the port that its firewall has open, once no `srun` knows another.
+        let is_free = enrolment.is_some() && spool.attempts().is_ok_and(|all| all.is_empty());
+        let last_port = if is_free { 0 } else { spool.last_port() };
+        let listen = || node::listen(&settings, &name.node, last_port);
         let listener = runs_jobs.then(listen).transpose()?;
         let path = run_dir.agent_socket(&name.node);
         let socket = run_dir

@@ -3,9 +3,10 @@
 
 use std::process::Child;
 
+use serde_json::Value;
 use tokio::net::TcpSocket;
 
-use crate::harness::{CONTROLLER, Cluster, SKERRY};
+use crate::harness::{CONTROLLER, Cluster, SKERRY, output_of};
 
 /// Lists n3, and keeps the controller's port through restarts. Gives the controller's address.
 fn cluster_with(more: &str) -> (Cluster, String) {
@@ -118,10 +119,45 @@ fn a_step_outlasts_the_certificates_first_term() {
     let (cluster, address) = cluster_with("CertificateLifetime=8seconds");
     let options = format!("--node n3 --join {address} --token-file token");
     let _far = Running::connected(&cluster, "far", &options);
-    cluster.check(
-        "srun -Q -w n3 sh -c 'sleep 9; echo whole'; grep -c 'connected to the controller' far.log",
-        "whole\n1",
+    let step = cluster.spawn(
+        "srun -Q -w n3 sh -c 'touch began; until [ -e go ]; do sleep 0.05; done; echo whole'",
     );
+    cluster.eventually("ls began", "began");
+    let expires = || {
+        let listed: Value = serde_json::from_str(&cluster.sh("skerry member list --json")).unwrap();
+        listed["members"][2]["expires"].as_i64().unwrap()
+    };
+    // The controller's clock is this machine's, and the expiry is cut to whole seconds.
+    let first_end = expires();
+    cluster.eventually(&format!("test $(date +%s) -gt {first_end} && echo over"), "over");
+    assert!(expires() > first_end);
+    cluster.write("go", "");
+    assert_eq!(output_of(step), "whole");
+    cluster.check("grep -c 'connected to the controller' far.log", "1");
+}
+
+#[test]
+fn a_machine_that_joins_again_keeps_its_name_and_its_role() {
+    let (cluster, address) = cluster_with("");
+    let options = format!("--node door --login --join {address} --token-file token");
+    drop(Running::connected(&cluster, "door", &options));
+    cluster.run("skerry member remove door; skerry token create >token");
+    let _door = Running::connected(&cluster, "door", "--token-file token");
+    cluster.check(
+        "skerry member list | awk '$2 == \"connected\" && $3 == \"login\" {print $1}'",
+        "door",
+    );
+}
+
+#[test]
+fn an_idle_node_does_not_cling_to_a_port_that_is_no_longer_its_own() {
+    let port = closed_port().0.local_addr().unwrap().port();
+    let (cluster, address) = cluster_with(&format!("NodeName=n4 Port={port}"));
+    let options = format!("--node n4 --join {address} --token-file token");
+    drop(Running::connected(&cluster, "far", &options));
+    cluster.run("sed -i 's/ Port=.*//' more.conf; scontrol reconfigure");
+    let _far = Running::connected(&cluster, "far", "");
+    cluster.check(&format!("grep -c 'srun reaches it at .*:{port}$' far.log"), "1");
 }
 
 #[test]

@@ -127,8 +127,12 @@ impl Enrolment {
             tracing::warn!("joining again: {obstacle:#}");
         }
         let host = gethostname()?.to_string_lossy().into_owned();
-        let (name, is_host_name) = (wish.node.as_ref().unwrap_or(&host), wish.node.is_none());
-        let applicant = Applicant { name, is_host_name, is_login: wish.is_login };
+        // What was asked for the first time still holds.
+        let named = wish.node.clone().or(self.record.is_named.then(|| self.record.node.clone()));
+        let is_login = wish.is_login || self.record.is_login;
+        self.record.is_named = named.is_some();
+        let name = named.as_ref().unwrap_or(&host);
+        let applicant = Applicant { name, is_host_name: named.is_none(), is_login };
         self.join(token, applicant, &credentials).await?;
         self.check_in(&credentials).await.or_else(|problem| self.do_without_controller(problem))
     }

@@ -22,6 +22,9 @@ pub struct Record {
     pub is_login: bool,
     #[prost(string, repeated, tag = "4")]
     pub addresses: Vec<String>,
+    /// By `--node`. Otherwise the controller finds the name anew at each join.
+    #[prost(bool, tag = "5")]
+    pub is_named: bool,
 }
 
 fn place_in(folder: &Path) -> PathBuf {
@@ -79,7 +82,8 @@ mod tests {
         let joined = |folder: &str, node: &str, host: &str| {
             fs::create_dir_all(credentials_in(&base.join(folder))).unwrap();
             let (node, host, addresses) = (node.into(), host.into(), vec!["head:1".into()]);
-            Record { node, host, addresses, is_login: false }.write(&base.join(folder)).unwrap();
+            let record = Record { node, host, addresses, ..Record::default() };
+            record.write(&base.join(folder)).unwrap();
         };
         let found = |asked: Option<&str>, host: &str| {
             let own = NodeName { node: asked.unwrap_or(host).into(), host: host.into() };

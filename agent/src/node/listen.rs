@@ -25,6 +25,12 @@ pub fn listen(settings: &Settings, name: &str, last: u16) -> Result<TcpListener>
     if let Some(listener) = preferred.find_map(|port| bind(address, port).ok()) {
         return Ok(listener);
     }
+    if node.port == unconfigured.port && address.is_none() {
+        tracing::warn!(
+            "port {} is taken, perhaps by slurmd, so this agent takes another, which a firewall may block",
+            node.port
+        );
+    }
     let port = if is_free_to_choose { ANY_PORT } else { node.port };
     bind(address, port).with_context(|| format!("cannot listen on port {port} (Port of {name})"))
 }
