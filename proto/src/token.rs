@@ -96,11 +96,26 @@ pub enum NotAToken {
 impl FromStr for Token {
     type Err = NotAToken;
 
-    /// Passes over white space, even where a terminal has folded the line.
+    /// Passes over what stands around a token, such as quotes, a comment, or what `ssh -t` mixes in.
     fn from_str(text: &str) -> Result<Self, NotAToken> {
         if text.contains('\0') {
             return Err(NotAToken::Binary);
         }
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+        let mut tokens = words.filter(|word| word.starts_with(&format!("{PREFIX}.")));
+        match (tokens.next(), tokens.next()) {
+            (Some(only), None) => {
+                Self::alone(only).or(Self::alone(text).or(Err(NotAToken::Damaged)))
+            }
+            (Some(_), Some(_)) => Err(NotAToken::Damaged),
+            (None, _) => Self::alone(text),
+        }
+    }
+}
+
+impl Token {
+    /// Passes over white space, even where a terminal has folded the line.
+    fn alone(text: &str) -> Result<Self, NotAToken> {
         let text = text.replace(|c: char| c.is_whitespace() || c == '\u{feff}', "");
         let decode = |part| BASE64.decode(part).ok()?.try_into().ok();
         match Vec::from_iter(text.split('.'))[..] {
@@ -128,9 +143,13 @@ mod tests {
     fn a_token_survives_editors_and_terminals() {
         let text = token().reveal();
         let (head, tail) = text.split_at(80);
-        for saved in
-            [format!("{text}\n"), format!("\u{feff} {text}\r\n"), format!("{head}\n{tail}")]
-        {
+        for saved in [
+            format!("{text}\n"),
+            format!("\u{feff} {text}\r\n"),
+            format!("{head}\n{tail}"),
+            format!("# rack 4\nTOKEN=\"{text}\"\n"),
+            format!("[sudo] password: \r\n{text}\r\nToken 5e0c expires never. Keep it\r\n"),
+        ] {
             assert_eq!(saved.parse::<Token>().unwrap().reveal(), text);
         }
     }
@@ -145,6 +164,7 @@ mod tests {
             (&text[..text.len() - 1], NotAToken::Damaged),
             (&text.replacen("BwcH", "BwcI", 1), NotAToken::Damaged),
             (&format!("{text}\n{text}"), NotAToken::Damaged),
+            (&format!("# rack 4\n{}", &text[..80]), NotAToken::Damaged),
         ] {
             assert_eq!(saved.parse::<Token>().unwrap_err(), expected);
         }

@@ -40,6 +40,7 @@ fn a_token_that_cannot_be_is_refused_and_leaves_nothing() {
         ("--ttl unlimited", "only a reusable token can last for ever"),
         ("--ttl 30", "30min"),
         ("--nodes ''", "names no node"),
+        ("--nodes 'gpu*'", "a node's name takes"),
     ] {
         let said = skerry(&cluster, &format!("skerry token create --out t {options}"));
         assert!(said.contains(cause) && said.ends_with(']'), "{options}: {said}");

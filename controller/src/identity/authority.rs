@@ -57,6 +57,16 @@ pub fn read_certificate(der: &[u8]) -> Option<(NodeIdentity, Fingerprint)> {
     Some((NodeIdentity { name, role }, Fingerprint::of(certificate.public_key().raw)))
 }
 
+pub(super) fn check_node_name(name: &str) -> Result<(), Refusal> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if !(1..=MAX_NODE_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_plain) {
+        return Err(RefusalCode::InvalidNodeName.because(format!(
+            "a node's name takes 1 to {MAX_NODE_NAME_BYTES} letters, digits, '-', '_' and '.'"
+        )));
+    }
+    Ok(())
+}
+
 /// A name that is fit for a certificate, and a public key whose owner has signed for it.
 pub struct Applicant {
     name: String,
@@ -66,12 +76,7 @@ pub struct Applicant {
 impl Applicant {
     /// Takes nothing but the public key from the request.
     pub fn new(name: &str, signing_request: &str) -> Result<Self, Refusal> {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        if !(1..=MAX_NODE_NAME_BYTES).contains(&name.len()) || !name.bytes().all(is_plain) {
-            return Err(RefusalCode::InvalidNodeName.because(format!(
-                "a node's name takes 1 to {MAX_NODE_NAME_BYTES} letters, digits, '-', '_' and '.'"
-            )));
-        }
+        check_node_name(name)?;
         let request = CertificateSigningRequestParams::from_pem(signing_request);
         Ok(Self { name: name.into(), public_key: request.map_err(unusable)?.public_key })
     }

@@ -9,6 +9,7 @@ use skerry_proto::v1::{self, TokenState};
 use skerry_proto::{Fingerprint, Malformed};
 
 use super::{Entry, Roll, has_come};
+use crate::identity::authority::check_node_name;
 
 const MAX_TOKENS: usize = 50_000;
 /// How long a token that has expired or been revoked stays in the list.
@@ -76,6 +77,7 @@ impl TokenWish {
             v1::Token { scope: request.scope, creator_uid: creator.0, ..Default::default() };
         let mut token =
             Token::new(facts, &request.secret_hash).map_err(|it| invalid.because(it))?;
+        token.names.iter().try_for_each(|name| check_node_name(name))?;
         token.facts.id = token.secret_hash.token_id();
         let (is_reusable, lifetime) = (token.is_reusable(), request.lifetime);
         let rules = [
