@@ -7,7 +7,7 @@ use skerry_model::{ExitStatus, Step, StepStop, Text};
 use skerry_supervisor::stream::{Abort, Farewell, FromStep, PeerMessage, TaskEnd, ToStep};
 use tokio::time::Instant;
 
-use super::{Alarm, FAILED, GATHERING, Steering};
+use super::{Alarm, FAILED, GATHERING, SECOND, Steering};
 use crate::slurm::failure::Line;
 use crate::slurm::step_io::News;
 
@@ -25,6 +25,10 @@ impl Steering<'_> {
             {
                 node.expect_no_more();
             }
+        }
+        if record.as_ref().is_none_or(|step| step.stop.is_some() || step.state.is_finished()) {
+            self.has_heard_end = true;
+            self.alarms.remove(&Alarm::Unexplained);
         }
         let Some(Step { stop: Some(stop), explanation, .. }) = record else { return };
         if stop == StepStop::NodeFailure && !std::mem::replace(&mut self.has_failed, true) {
@@ -63,7 +67,12 @@ impl Steering<'_> {
                 match end {
                     Ok(Farewell { failure, .. }) if failure.is_empty() => {}
                     Ok(Farewell { failure, .. }) => self.on_loss(&node, Text::from(failure)),
-                    Err(cause) => self.on_loss(&node, cause),
+                    Err(cause) => {
+                        self.on_loss(&node, cause);
+                        if !self.has_heard_end {
+                            self.set(Alarm::Unexplained, 2 * SECOND);
+                        }
+                    }
                 }
             }
         }

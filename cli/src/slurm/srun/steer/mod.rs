@@ -38,6 +38,8 @@ enum Alarm {
     /// A SIGTERM turns out to be meant for srun alone.
     Terminate,
     Kill,
+    /// A node has turned the step away, and the controller may yet say why.
+    Unexplained,
     GiveUp,
 }
 
@@ -62,6 +64,8 @@ pub struct Steering<'a> {
     is_stopping: bool,
     is_cancelled: bool,
     has_told_stop: bool,
+    /// The controller has said that a step is stopped or over.
+    has_heard_end: bool,
     /// Something went wrong that the tasks' own ends may not show.
     has_failed: bool,
     /// The cause of the step's end, which outranks how the tasks then ended.
@@ -78,7 +82,7 @@ impl<'a> Steering<'a> {
         kill_wait: Duration,
     ) -> Self {
         let (tally, alarms, interrupted, noticed, cause) = Default::default();
-        let [is_stopping, is_cancelled, has_told_stop, has_failed] = [false; 4];
+        let [is_stopping, is_cancelled, has_told_stop, has_heard_end, has_failed] = [false; 5];
         Self {
             steps,
             nodes,
@@ -92,6 +96,7 @@ impl<'a> Steering<'a> {
             is_stopping,
             is_cancelled,
             has_told_stop,
+            has_heard_end,
             has_failed,
             cause,
             aborted: None,
@@ -113,7 +118,7 @@ impl<'a> Steering<'a> {
                     Some((place, news)) => self.on_news(place, news),
                     None => is_over = true,
                 },
-                () = &mut flushed, if is_over => break,
+                () = &mut flushed, if is_over && !self.alarms.contains_key(&Alarm::Unexplained) => break,
                 Some((index, step)) = records.recv() => self.on_record(index, step),
                 signal = signals.next() => self.on_signal(signal),
                 () = troubled.failing() => self.on_trouble(),
@@ -201,7 +206,7 @@ impl<'a> Steering<'a> {
                 self.tell_stop();
                 self.kill();
             }
-            Alarm::Stragglers => {}
+            Alarm::Stragglers | Alarm::Unexplained => {}
             Alarm::Terminate
                 if self.has_told_stop
                     || self.noticed.is_some_and(|at| at.elapsed() < 2 * SECOND) =>
