@@ -91,6 +91,7 @@ fn a_backup_replaces_only_a_backup_and_a_spoilt_one_is_named() {
         skerry("backup --verify short"),
         "skerry: cannot use short: it is cut short\n[exit 1]"
     );
+    assert!(skerry("backup absent/copy").contains("there is no folder"));
     cluster.check("ls -A; cat notes", "copy\nnotes\nshort\nprecious");
 }
 

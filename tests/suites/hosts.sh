@@ -120,7 +120,13 @@ start n1 agent
 start login agent
 # They now have a term of 8 s, which passes.
 eventually "agents come back with no options" alice_on login scontrol ping
-sleep 10
+expiry_of_n1() {
+    on head skerry member list --json | tr -d ' \n' | grep -o '"name":"n1"[^}]*' | grep -oP '"expires":\K[0-9]+'
+}
+is_short_lived() { [ "$(expiry_of_n1)" -le $(($(date +%s) + 8)) ]; }
+is_past() { [ "$(date +%s)" -gt "$1" ]; }
+eventually "n1 has a short term" is_short_lived
+eventually "its first term passes" is_past "$(expiry_of_n1)"
 touch "$scratch/home/step.done"
 wait $srun || fail "srun failed: $(cat "$scratch/step.out")"
 same "the step is unharmed" $'whole\nwhole' "$(cat "$scratch/step.out")"

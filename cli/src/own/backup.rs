@@ -69,6 +69,7 @@ fn take(file: &Path) -> Result<Summary> {
     }
     let file = std::path::absolute(file)?;
     let folder = file.parent().context("it names no file")?;
+    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
     // Its mode is 0600, as the authority's key needs.
     let draft = tempfile::Builder::new().prefix(".skerry-backup-").tempfile_in(folder)?;
     Client::new()?.backup(draft.as_file())?;

@@ -126,8 +126,10 @@ fn add_up(tree: &sled::Db) -> StoreResult<Sums> {
 impl Database {
     fn open(folder: &Path) -> StoreResult<Self> {
         let witness_path = folder.join(WITNESS_FILE);
-        let witnessed = std::fs::read_to_string(&witness_path).unwrap_or_default();
-        let witnessed: u64 = witnessed.trim().parse().unwrap_or(0);
+        let witnessed = std::fs::read(&witness_path).unwrap_or_default();
+        // A garbled witness still tells that there was a commit, so the checksums are compared.
+        let at_least = u64::from(!witnessed.is_empty());
+        let witnessed = String::from_utf8_lossy(&witnessed).trim().parse().unwrap_or(at_least);
         let is_empty = |name| folder.join(name).metadata().map_or(true, |file| file.len() == 0);
         if witnessed > 0 && is_empty("db") {
             return Err(StoreError::damaged("its file db is missing or empty"));

@@ -98,3 +98,10 @@ fn commits_lost_from_the_end_of_the_log_are_noticed() {
     refuses_to_open_after(|log| log.truncate(8000));
     refuses_to_open_after(|log| log[8000..8100].fill(0x5a));
 }
+
+#[test]
+fn a_garbled_witness_still_counts_as_one() {
+    let folder = used_folder();
+    std::fs::write(folder.path().join("commits"), b"\xff\0junk").unwrap();
+    assert!(open(folder.path()).unwrap().was_witnessed().unwrap());
+}

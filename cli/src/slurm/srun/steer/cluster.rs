@@ -31,7 +31,10 @@ impl Steering<'_> {
             self.alarms.remove(&Alarm::Unexplained);
         }
         let Some(Step { stop: Some(stop), explanation, .. }) = record else { return };
-        if stop == StepStop::NodeFailure && !std::mem::replace(&mut self.has_failed, true) {
+        if stop == StepStop::NodeFailure
+            && !std::mem::replace(&mut self.has_told_node_failure, true)
+        {
+            self.has_failed = true;
             self.writer.say(Line::error(format!("Node failure: {explanation}")));
         }
         self.on_stop();

@@ -64,6 +64,7 @@ pub struct Steering<'a> {
     is_stopping: bool,
     is_cancelled: bool,
     has_told_stop: bool,
+    has_told_node_failure: bool,
     /// The controller has said that a step is stopped or over.
     has_heard_end: bool,
     /// Something went wrong that the tasks' own ends may not show.
@@ -82,7 +83,8 @@ impl<'a> Steering<'a> {
         kill_wait: Duration,
     ) -> Self {
         let (tally, alarms, interrupted, noticed, cause) = Default::default();
-        let [is_stopping, is_cancelled, has_told_stop, has_heard_end, has_failed] = [false; 5];
+        let [is_stopping, is_cancelled, has_failed] = [false; 3];
+        let [has_told_stop, has_told_node_failure, has_heard_end] = [false; 3];
         Self {
             steps,
             nodes,
@@ -96,6 +98,7 @@ impl<'a> Steering<'a> {
             is_stopping,
             is_cancelled,
             has_told_stop,
+            has_told_node_failure,
             has_heard_end,
             has_failed,
             cause,
