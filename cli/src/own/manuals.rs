@@ -1,5 +1,6 @@
-//! `skerry man` and `skerry completions`: a file for each command, made from its options.
+//! `skerry man`, `skerry completions` and `skerry compatibility`, made from each command's options.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -45,6 +46,13 @@ pub fn write_pages(options: &PageOptions) -> Result<ExitCode> {
     }));
     add_own_pages(&mut files, &own_commands())?;
     write_all(&options.dir, &files, ".\\\"")
+}
+
+pub fn print_compatibility() -> Result<ExitCode> {
+    match io::stdout().write_all(crate::slurm::compatibility_tables().as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 fn own_commands() -> clap::Command {

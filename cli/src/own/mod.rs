@@ -66,6 +66,8 @@ enum Command {
     Man(manuals::PageOptions),
     /// Write every command's completions for a shell
     Completions(manuals::CompletionOptions),
+    /// Print, in Markdown, what each of Slurm's commands honours and refuses
+    Compatibility,
     /// For pam_exec: admit SSH logins only for users with a job on the node, and join them to it
     Pam(pam::Options),
     /// Print the variables of the job that this SSH login has joined, for a shell to evaluate
@@ -99,6 +101,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some(Command::Link(options)) => link::run(&options),
         Some(Command::Man(options)) => manuals::write_pages(&options),
         Some(Command::Completions(options)) => manuals::write_completions(&options),
+        Some(Command::Compatibility) => manuals::print_compatibility(),
         Some(Command::Pam(options)) => pam::run(&options),
         Some(Command::LoginEnv) => Ok(pam::print_environment()),
         Some(Command::Up(options)) => up::run(&options),

@@ -32,6 +32,11 @@ impl Line {
         Self::Named(format!("warning: {text}"))
     }
 
+    /// For a person, the known name that is nearest to the typed one. Nothing if none is near.
+    pub fn suggestion(typed: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::Cause(skerry_model::did_you_mean(typed, known).unwrap_or_default())
+    }
+
     /// Writes the line to standard error, with any control characters in it escaped.
     pub fn print(&self, command: &str) {
         let line = match self {
@@ -44,7 +49,7 @@ impl Line {
     }
 }
 
-fn has_reader() -> bool {
+pub fn has_reader() -> bool {
     io::stderr().is_terminal() || std::env::var_os(EXPLAIN_VARIABLE).is_some()
 }
 
@@ -98,6 +103,11 @@ impl Failure {
     pub fn and(mut self, line: Line) -> Self {
         self.lines.push(line);
         self
+    }
+
+    /// Adds the known name that is nearest to the typed one, if any is near.
+    pub fn suggesting(self, typed: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        skerry_model::did_you_mean(typed, known).into_iter().fold(self, Self::because)
     }
 
     pub fn because(self, cause: impl Display) -> Self {

@@ -24,6 +24,16 @@ pub fn find<'t, T>(table: &'t [(&'static str, T)], typed: &str) -> Option<(Keywo
     rows.find(|(keyword, _)| keyword.accepts(typed))
 }
 
+/// The whole keywords of the rows whose meaning passes the test.
+pub fn names_if<T>(table: &[(&'static str, T)], is_wanted: impl Fn(&T) -> bool) -> Vec<String> {
+    let rows = table.iter().filter(|(_, meaning)| is_wanted(meaning));
+    rows.map(|(keyword, _)| Keyword(keyword).name()).collect()
+}
+
+pub fn names<T>(table: &[(&'static str, T)]) -> Vec<String> {
+    names_if(table, |_| true)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

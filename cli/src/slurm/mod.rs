@@ -10,6 +10,7 @@ mod job_options;
 mod json;
 mod keyword;
 mod manual;
+mod partitions;
 mod prompt;
 mod sacct;
 mod sacctmgr;
@@ -39,6 +40,7 @@ use std::process::ExitCode;
 
 use failure::{Failure, Outcome};
 pub use job_options::read_at_most;
+pub use manual::compatibility_tables;
 pub use sbatch::read_batch_script;
 pub use values::parse_past_moment;
 

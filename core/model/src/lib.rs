@@ -36,6 +36,7 @@ mod size;
 mod spec;
 mod state;
 mod step;
+mod suggestion;
 mod text;
 mod time;
 mod tres;
@@ -88,6 +89,7 @@ pub use spec::{
 pub use state::{JobState, Reason};
 pub use step::{Distribution, ResourceUsage, Step, StepEnd, StepId, StepNumber, StepOrder};
 pub use step::{StepRef, StepRequest, StepShare, StepStop};
+pub use suggestion::{did_you_mean, with_suggestion};
 pub use text::Text;
 pub use time::{TimeLimit, Timestamp, parse_duration};
 pub use tres::{Resource, Tres};

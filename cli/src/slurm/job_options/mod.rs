@@ -22,7 +22,7 @@ use std::io::{self, Write};
 
 use super::failure::{Failure, Outcome};
 use super::getopt::{self, Operands, Parsed, Takes};
-use super::manual::{Entry, Group, Manual};
+use super::manual::{Entry, Group, Manual, Standing};
 
 pub use components::check_component_count;
 pub use draft::{Conduct, Draft, Source};
@@ -115,17 +115,20 @@ impl Options {
         let honoured = titled.map(|section| Group {
             title: section.title,
             entries: section.rows_of(self.submitter).map(|row| entry(&row)).collect(),
-            is_offered: true,
+            standing: Standing::Honoured,
         });
-        let absent = |title, is_listed: fn(Support) -> bool| {
+        let absent = |standing, is_listed: fn(Support) -> bool| {
             let rows = self.rows.iter().filter(|row| is_listed(row.meaning.support));
-            Group { title, entries: rows.map(entry).collect(), is_offered: false }
+            Group::of(standing, rows.map(entry).collect())
         };
         let absent = [
-            absent("Accepted, and needless here", |support| matches!(support, Support::Needless)),
-            absent("Not supported", |support| matches!(support, Support::Unsupported)),
+            absent(Standing::Needless, |support| matches!(support, Support::Needless)),
+            absent(Standing::Unsupported, |support| matches!(support, Support::Unsupported)),
         ];
         Manual::grouped(introduction, honoured.chain(absent).collect())
+            .reading([self.submitter.variable("WAIT4SWITCH")])
+            .reading(["SLURM_HOSTFILE", "SLURM_EXIT_ERROR", "SLURM_UMASK"])
+            .reading((self.submitter != Submitter::Sbatch).then_some("SLURM_EXIT_IMMEDIATE"))
     }
 
     /// Lists every option that can be used.

@@ -27,6 +27,14 @@ impl Command {
             lines.push(".SH USAGE".into());
             add_prose(&mut lines, &manual.notes);
         }
+        for list in &manual.lists {
+            let (title, words) = (list.title.to_uppercase(), escape(&list.words.join(", ")));
+            lines.push(format!(".SH {title}\n.nh\n.ad l\n{words}"));
+        }
+        if !manual.variables.is_empty() {
+            let names = manual.variables.join(", ");
+            lines.push(format!(".SH ENVIRONMENT\n.nh\n.ad l\nIt also reads {names}."));
+        }
         let others = COMMANDS.iter().filter(|other| other.name != self.name);
         let others = String::from_iter(others.map(|other| format!(".BR {} (1),\n", other.name)));
         lines.push(format!(".SH SEE ALSO\n.nh\n.ad l\n{others}.BR skerry (1)\n"));

@@ -186,6 +186,10 @@ pub fn columns(format: &str) -> Outcome<Vec<Column<Content>>> {
             Column::read(FIELDS, text).ok_or_else(|| {
                 Failure::error(format!("Invalid field requested: \"{item}\""))
                     .because("`sacct --helpformat` lists the fields")
+                    .suggesting(
+                        item.split('%').next().unwrap_or(item),
+                        FIELDS.iter().map(|it| it.name),
+                    )
             })
         };
         let (name, width) = item.split_at(item.find('%').unwrap_or(item.len()));

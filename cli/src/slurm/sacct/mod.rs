@@ -40,7 +40,15 @@ TIME is such as 14:00, 2026-03-01, 2026-03-01T14:00 or now-2days.
 ";
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, options::OPTIONS)
+    let names = |are_blank: bool| {
+        let all = fields::FIELDS.iter();
+        all.filter(move |it| matches!(it.content, fields::Content::Blank) == are_blank)
+            .map(|it| it.name)
+    };
+    Manual::with_variables(USAGE, options::OPTIONS, &[("SACCT_FORMAT", "format")])
+        .reading(["SLURM_TIME_FORMAT"])
+        .with_list("Fields", names(false))
+        .with_list("Fields that stay empty", names(true))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
@@ -74,6 +82,8 @@ fn report(options: &Options, out: &mut dyn Write) -> Outcome<()> {
     needs.accounts |= selection.needs_accounts();
     let site = Site::ask(&mut client, needs).map_err(failure_of)?;
     options.lists("clusters").try_for_each(|name| clusters::check(&name, &site.cluster))?;
+    let partitions = Vec::from_iter(options.lists("partition"));
+    super::partitions::remark_on_unknown(&mut client, &partitions, NAME).map_err(failure_of)?;
     match output {
         Output::Table(table) => {
             let (units, expands_patterns) = (options.units()?, options.has("expand-patterns"));

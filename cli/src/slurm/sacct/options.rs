@@ -101,7 +101,7 @@ pub struct Options(Parsed<'static, ()>);
 impl Options {
     pub fn read(arguments: &[OsString]) -> Outcome<Self> {
         let parsed = getopt::parse(OPTIONS, arguments, Operands::Mixed);
-        let options = Self(parsed.map_err(|message| Failure::new(Line::Named(message)))?);
+        let options = Self(parsed.map_err(|mistake| mistake.into_failure(None))?);
         if !options.0.operands.is_empty() {
             let lines = options.0.operands.iter().map(|word| Line::error(word.display()));
             let failure = lines.fold(Failure::error("Unknown arguments:"), Failure::and);

@@ -71,7 +71,11 @@ fn write_notes(out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, OPTIONS).with_notes(write_notes).with_verbs(verbs::keywords())
+    Manual::new(USAGE, OPTIONS)
+        .with_notes(write_notes)
+        .with_verbs(verbs::keywords())
+        .with_list("Entities", verbs::entities())
+        .with_list("Unsupported commands and entities", verbs::refused())
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

@@ -116,6 +116,16 @@ pub fn keywords() -> impl Iterator<Item = &'static str> {
     VERBS.iter().filter(|(_, verb)| !matches!(verb, Verb::Absent)).map(|(keyword, _)| *keyword)
 }
 
+/// The commands and entities that are refused.
+pub fn refused() -> Vec<String> {
+    let verbs = keyword::names_if(VERBS, |verb| matches!(verb, Verb::Absent));
+    [verbs, keyword::names(ABSENT)].concat()
+}
+
+pub fn entities() -> Vec<String> {
+    keyword::names(ENTITIES)
+}
+
 pub enum Flow {
     Continue,
     Quit,
@@ -144,8 +154,11 @@ pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<Flow> {
     };
     let words: Vec<String> = words.iter().map(text).collect::<Outcome<_>>()?;
     let Some((typed, rest)) = words.split_first() else { return Ok(Flow::Continue) };
-    let unknown =
-        || Failure::bare(format!("invalid keyword: {typed}")).because("--help lists the commands");
+    let unknown = || {
+        Failure::bare(format!("invalid keyword: {typed}"))
+            .because("--help lists the commands")
+            .suggesting(typed, keyword::names(VERBS))
+    };
     let (name, verb) = keyword::find(VERBS, typed).ok_or_else(unknown)?;
     match *verb {
         Verb::Edit(edit) => {

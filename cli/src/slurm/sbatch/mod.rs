@@ -2,6 +2,7 @@
 
 mod directives;
 mod script;
+mod slips;
 mod submit;
 #[cfg(test)]
 mod tests;
@@ -57,6 +58,7 @@ fn run(
 ) -> Outcome {
     let with_error_status = |failure| with_error_status(failure, variables);
     let script = Script::named_by(command_line, variables).map_err(with_error_status)?;
+    slips::find(&script).iter().for_each(|remark| remark.print(NAME));
     let operands = command_line.last().map(|words| words.operands.as_slice()).unwrap_or_default();
     let arguments = operands.get(1..).unwrap_or_default();
     let (mut requests, mut conduct) = (Vec::new(), Conduct::default());

@@ -27,7 +27,7 @@ Copies SOURCE to DESTINATION on each node of a running job. The nodes pass it on
 const UNSENT_STATUS: u8 = 255;
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, options::OPTIONS)
+    Manual::new(USAGE, options::OPTIONS).reading(options::VARIABLES.map(|(name, _)| name))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

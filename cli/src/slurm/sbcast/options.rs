@@ -46,12 +46,12 @@ pub const OPTIONS: &[Opt<Meaning>] = {
         row(&["compress"], Some(b'C'), OptionalValue("LIBRARY"), Needless, "Needless: the copy that arrives is the same"),
         row(&["size"], Some(b's'), Value("BYTES"), Needless, "Needless: the file is streamed, whatever its size"),
         row(&["exclude"], None, Value("FOLDERS"), Needless, "Needless: no libraries are copied"),
-        row(&["send-libs"], None, OptionalValue("yes|no"), SendLibraries, "Not supported, so only `no` is taken"),
+        row(&["send-libs"], None, OptionalValue("yes|no"), SendLibraries, "Not supported: no libraries are copied, so only `no` is taken"),
         row(&["no-allocation"], Some(b'Z'), Nothing, NoAllocation, "Not supported: files go only to a job's nodes"),
     ]
 };
 
-const VARIABLES: [(&str, Meaning); 6] = [
+pub const VARIABLES: [(&str, Meaning); 6] = [
     ("SLURM_JOB_ID", Meaning::Job),
     ("SBCAST_FANOUT", Meaning::Fanout),
     ("SBCAST_FORCE", Meaning::Force),

@@ -36,7 +36,7 @@ fn call_failed(error: CallError) -> Failure {
 const COMPONENT_STATUS: u8 = 60;
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, options::OPTIONS)
+    Manual::new(USAGE, options::OPTIONS).reading(options::variables())
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
@@ -61,6 +61,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         scancel.report_no_match();
         return Ok(0);
     };
+    super::partitions::remark_on_unknown(&mut scancel.client, &filter.partitions, "scancel")
+        .map_err(call_failed)?;
     request.steps.iter().try_for_each(|step| scancel.run_on_step(step, &filter))?;
     if !request.jobs.is_empty() || request.steps.is_empty() {
         scancel.run(filter)?;

@@ -102,6 +102,14 @@ const FROM_ENVIRONMENT: [&str; 11] = [
     "wckey",
 ];
 
+fn variable_for(option: &str) -> String {
+    format!("SCANCEL_{}", option.to_ascii_uppercase())
+}
+
+pub fn variables() -> impl Iterator<Item = String> {
+    FROM_ENVIRONMENT.into_iter().map(variable_for).chain(["SLURM_CLUSTERS".into()])
+}
+
 #[derive(Debug, Default)]
 pub struct Request {
     pub jobs: Vec<JobRef>,
@@ -138,7 +146,7 @@ impl Request {
         let clusters = variable("SLURM_CLUSTERS").map(|it| it.to_string_lossy().into_owned());
         let mut request = Self { clusters, ..Self::default() };
         for option in OPTIONS.iter().filter(|option| FROM_ENVIRONMENT.contains(&option.name())) {
-            let name = format!("SCANCEL_{}", option.name().to_ascii_uppercase());
+            let name = variable_for(option.name());
             match (option.meaning, variable(&name)) {
                 (_, None) => {}
                 (Meaning::Switch(switch), Some(value)) => {

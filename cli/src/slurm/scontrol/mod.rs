@@ -83,7 +83,16 @@ fn write_notes(out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, OPTIONS).with_notes(write_notes).with_verbs(verbs::keywords())
+    let manual = Manual::new(USAGE, OPTIONS)
+        .with_notes(write_notes)
+        .reading(["SCONTROL_ALL", "SLURM_CLUSTERS", "SLURM_TIME_FORMAT"])
+        .with_verbs(verbs::keywords())
+        .with_list("Unsupported commands", verbs::refused())
+        .with_list("What it shows", show::entities(true))
+        .with_list("What it does not show", show::entities(false));
+    let add =
+        |manual: Manual, (entity, keys)| manual.with_list(format!("Keys of a {entity}"), keys);
+    update::keys().into_iter().fold(manual, add)
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

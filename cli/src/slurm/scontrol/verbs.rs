@@ -112,6 +112,10 @@ pub fn keywords() -> impl Iterator<Item = &'static str> {
     VERBS.iter().filter(|(_, verb)| !matches!(verb, Verb::Unsupported)).map(|(keyword, _)| *keyword)
 }
 
+pub fn refused() -> Vec<String> {
+    keyword::names_if(VERBS, |verb| matches!(verb, Verb::Unsupported))
+}
+
 fn reconfigure(session: &mut Session, _: &[OsString]) -> Outcome<()> {
     session.client.reconfigure().map_err(|error| session.failed("slurm_reconfigure", &error))
 }
@@ -120,7 +124,9 @@ fn dispatch(session: &mut Session, words: &[OsString]) -> Outcome<Flow> {
     let Some((typed, rest)) = words.split_first() else { return Ok(Flow::Continue) };
     let typed = typed.to_string_lossy();
     let (keyword, verb) = keyword::find(VERBS, &typed).ok_or_else(|| {
-        Failure::bare(format!("invalid keyword: {typed}")).because("--help lists the commands")
+        Failure::bare(format!("invalid keyword: {typed}"))
+            .because("--help lists the commands")
+            .suggesting(&typed, keyword::names(VERBS))
     })?;
     let allowed = match verb {
         Verb::Run(allowed, _) => allowed.clone(),

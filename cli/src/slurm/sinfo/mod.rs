@@ -24,11 +24,14 @@ use super::display::node::NodeState;
 use super::failure::{Failure, Line, Outcome};
 use super::json::Subject;
 use super::manual::Manual;
-use super::table::{Format, Layout, Sort, variable};
+use super::table::{Column, Format, Layout, Sort, variable};
 use crate::client::{CallError, Client};
 
 pub fn manual() -> Manual {
-    SYNTAX.manual()
+    SYNTAX
+        .manual()
+        .reading(["SINFO_FORMAT", "SLURM_TIME_FORMAT"])
+        .with_list("Fields", COLUMNS.iter().map(Column::spelling))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
@@ -45,6 +48,9 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
     options.common.repeat(out, |out| {
         let cluster = client.cluster_for(crate::client::Needs::Both).map_err(failure_of)?;
         options.common.check_clusters(&cluster.name)?;
+        for name in options.partitions.iter().flatten() {
+            super::partitions::remark(name, &cluster.partitions).print("sinfo");
+        }
         let pretend = sinfo.list(out, cluster)?;
         if !pretend.is_empty() {
             out.flush()?;
@@ -97,6 +103,7 @@ impl<'a> Sinfo<'a> {
                 }
             };
             line.print("sinfo");
+            Line::suggestion(&field.to_string(), Column::names_in(COLUMNS)).print("sinfo");
         }
         let as_configured = |a: &Group, b: &Group| a.partition.cmp(&b.partition);
         let (sort, unknown) = Sort::parse(options.sort(), COLUMNS, Some(as_configured));

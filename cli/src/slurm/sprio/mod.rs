@@ -8,12 +8,12 @@ use std::io::Write;
 
 use skerry_model::{JobFilter, JobRef, JobState, Text};
 
-use super::clusters;
 use super::failure::{Failure, Line, Outcome};
 use super::getopt::{self, Opt, Takes, named};
 use super::manual::Manual;
-use super::table::{Format, Sort, comma_list, variable};
+use super::table::{Column, Format, Sort, comma_list, variable};
 use super::values::parse_user;
+use super::{clusters, partitions};
 use crate::client::Client;
 use columns::{COLUMNS, Defaults, Row};
 
@@ -47,7 +47,8 @@ const OPTIONS: &[Opt<()>] = {
 };
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, OPTIONS)
+    Manual::with_variables(USAGE, OPTIONS, &[("SPRIO_FORMAT", "format")])
+        .with_list("Fields", COLUMNS.iter().map(Column::spelling))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
@@ -95,12 +96,13 @@ fn list(given: &getopt::Parsed<()>, out: &mut dyn Write) -> Outcome<()> {
     if given.has("clusters") {
         clusters::ask_and_check(&mut client, &given.joined("clusters"))?;
     }
+    let failure_of = |error| Failure::of_call(&error, |it| Line::error(it));
+    partitions::remark_on_unknown(&mut client, &filter.partitions, NAME).map_err(failure_of)?;
     if given.has("weights") {
         // No job has this id.
         filter.jobs = vec![skerry_model::JobId(0).into()];
     }
-    let answer = client.priorities(&filter);
-    let mut answer = answer.map_err(|error| Failure::of_call(&error, |it| Line::error(it)))?;
+    let mut answer = client.priorities(&filter).map_err(failure_of)?;
 
     let defaults = Defaults {
         is_long: given.has("long"),

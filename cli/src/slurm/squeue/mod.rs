@@ -28,7 +28,11 @@ use super::table::{Column, Layout, Sort, variable};
 use crate::client::{CallError, Client};
 
 pub fn manual() -> Manual {
-    SYNTAX.manual()
+    SYNTAX
+        .manual()
+        .reading(["SQUEUE_FORMAT", "SQUEUE_FORMAT2", "SLURM_BITSTR_LEN", "SLURM_TIME_FORMAT"])
+        .with_list("Fields of jobs", JOB_COLUMNS.iter().map(Column::spelling))
+        .with_list("Fields of steps", STEP_COLUMNS.iter().map(Column::spelling))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
@@ -55,6 +59,7 @@ impl<R> Table<R> {
         let (layout, unknown) = options.format().with_all_spelled_out(columns, "").parse(columns);
         for field in unknown {
             Line::error(format!("Invalid {noun} format specification: {field}")).print("squeue");
+            Line::suggestion(&field.to_string(), Column::names_in(columns)).print("squeue");
         }
         let (sort, unknown) = Sort::parse(options.sort(), columns, None);
         match unknown.last() {
@@ -83,6 +88,8 @@ fn run<'a, R>(
     let mut table = Table::new(options, columns, noun)?;
     let mut client = Client::new().map_err(failure_of)?;
     let mut squeue = Squeue::new(options, Selection::new(options, &mut client)?);
+    let partitions = &squeue.selection.filter.partitions;
+    super::partitions::remark_on_unknown(&mut client, partitions, "squeue").map_err(failure_of)?;
     common.repeat(out, |out| {
         let views = squeue.selection.fetch(&mut client).map_err(failure_of)?;
         if common.json || common.clusters.is_some() || table.layout.shows("Cluster") {

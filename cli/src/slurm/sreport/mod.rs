@@ -58,7 +58,11 @@ struct Facts {
 type Runs<'a> = &'a mut dyn FnMut(&mut dyn FnMut(&JobView)) -> Outcome<()>;
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, options::OPTIONS)
+    Manual::with_variables(
+        USAGE,
+        options::OPTIONS,
+        &[("SREPORT_TRES", "tres"), ("SREPORT_CLUSTER", "cluster")],
+    )
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

@@ -53,7 +53,7 @@ const OPTIONS: &[Opt<()>] = {
 };
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, OPTIONS)
+    Manual::new(USAGE, OPTIONS).with_list("Fields", fields::FIELDS.iter().map(|it| it.name))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

@@ -38,6 +38,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn manual() -> Manual {
     Manual::new(USAGE, options::OPTIONS)
+        .with_list("Fields", fields::FIELDS.iter().map(|it| it.name))
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

@@ -57,6 +57,16 @@ impl<R> Column<R> {
         self.names.split('|').any(|known| known.eq_ignore_ascii_case(name))
     }
 
+    /// Its code and its first name, as far as it has them.
+    pub fn spelling(&self) -> String {
+        let code = self.code.map(|code| format!("%{code} ")).unwrap_or_default();
+        (code + self.names.split('|').next().unwrap_or_default()).trim_end().into()
+    }
+
+    pub fn names_in(table: &[Self]) -> impl Iterator<Item = &'static str> {
+        table.iter().flat_map(|column| column.names.split('|'))
+    }
+
     pub fn append(&self, row: &R, text: &mut String) {
         // A string takes whatever is written to it.
         (self.write)(row, text).ok();

@@ -114,13 +114,8 @@ pub fn spelling<T>(table: &'static [Key<T>], name: &str) -> Option<&'static str>
 }
 
 fn describe_unknown<T>(table: &'static [Key<T>], name: &str) -> String {
-    let name = name.to_ascii_lowercase();
-    let near = rows(table)
-        .filter(|row| row.0.len().abs_diff(name.len()) <= 3)
-        .map(|row| (strsim::osa_distance(&row.0.to_ascii_lowercase(), &name), row.0))
-        .filter(|&(distance, _)| distance <= (name.len() / 4).clamp(1, 3));
-    match near.min() {
-        Some((_, known)) => format!("it is unknown; did you mean {known}?"),
+    match skerry_model::did_you_mean(name, rows(table).map(|row| row.0)) {
+        Some(suggestion) => format!("it is unknown; {suggestion}"),
         None => "it is unknown on this kind of line".into(),
     }
 }

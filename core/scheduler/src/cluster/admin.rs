@@ -5,7 +5,7 @@ use std::sync::Arc;
 use skerry_model::{
     Caller, Contact, Hostlist, NodeAction, NodeUpdate, Outage, Partition, PartitionUpdate, Refusal,
 };
-use skerry_model::{RefusalCode, limits::MAX_NAME_BYTES};
+use skerry_model::{RefusalCode, limits::MAX_NAME_BYTES, with_suggestion};
 
 use super::{Cluster, NodeIndex};
 use crate::{Change, Scheduler, StoredPartition};
@@ -157,8 +157,8 @@ impl Cluster {
             .map(|part| &part.partition)
             .filter(|partition| !partition.hidden);
         let names: Vec<&str> = visible.map(|partition| partition.name.as_str()).collect();
-        RefusalCode::InvalidPartition
-            .because(format!("there is no partition {name}, only: {}", names.join(", ")))
+        let cause = format!("there is no partition {name}, only: {}", names.join(", "));
+        RefusalCode::InvalidPartition.because(with_suggestion(cause, name, names))
     }
 }
 

@@ -9,7 +9,7 @@ use skerry_model::limits::{
 use skerry_model::{
     Caller, GPU, JobSpec, MemoryRequest, Partition, PartitionState, Reason, Refusal,
 };
-use skerry_model::{RefusalCode, Resources, Text, TimeLimit};
+use skerry_model::{RefusalCode, Resources, Text, TimeLimit, with_suggestion};
 
 use super::defaults::fill_in;
 use super::standing::exceeded_limit;
@@ -188,9 +188,8 @@ impl Scheduler {
             let mut named = wanted.iter().flat_map(|wanted| wanted.feature_names());
             if let Some(unknown) = named.find(|name| !features().any(|feature| feature == *name)) {
                 let known = listing(features());
-                return Err(code.because(format!(
-                    "no node has the feature {unknown}; the features are: {known}"
-                )));
+                let cause = format!("no node has the feature {unknown}; the features are: {known}");
+                return Err(code.because(with_suggestion(cause, unknown, features())));
             }
         }
 
@@ -203,6 +202,7 @@ impl Scheduler {
                 unknown.name,
                 listing(types())
             );
+            let cause = with_suggestion(cause, &unknown.name, types());
             return Err(RefusalCode::InvalidGres.because(cause));
         }
         let counts_by_gpu = resources.cpus_per_gpu.is_some()

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use skerry_model::{GpuSet, Hostlist, Megabytes, MemoryRequest, Refusal, RefusalCode};
+use skerry_model::{
+    GpuSet, Hostlist, Megabytes, MemoryRequest, Refusal, RefusalCode, with_suggestion,
+};
 
 use super::gpus::{model_of, nominal_memory};
 use super::{Demand, has_layout};
@@ -155,10 +157,12 @@ fn lack_on_every_node(demand: &Demand, nodes: &[&Node], scope: &str) -> Option<R
             _ if most_gpus >= count.into() => continue,
             _ if kinds.is_empty() => format!("no node {scope} has a GPU"),
             Some(kind) if most_gpus == 0 => {
-                format!(
+                let known = Vec::from_iter(kinds);
+                let cause = format!(
                     "no node {scope} has a GPU of type {kind}; the types there are: {}",
-                    Vec::from_iter(kinds).join(", ")
-                )
+                    known.join(", ")
+                );
+                with_suggestion(cause, kind, known)
             }
             _ => format!(
                 "it needs {count} GPUs on one node, and no node {scope} has over {most_gpus} of them"

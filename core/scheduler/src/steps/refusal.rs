@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::limits::MAX_OVERCOMMITTED_TASKS;
-use skerry_model::{Hostlist, MemoryRequest, NodeShare, Refusal, RefusalCode, StepShare};
+use skerry_model::{Hostlist, MemoryRequest, NodeShare, Refusal, RefusalCode};
+use skerry_model::{StepShare, with_suggestion};
 
 use super::layout::Problem;
 use super::room::Room;
@@ -127,10 +128,16 @@ pub fn too_large(problem: Problem<'_>, rooms: &[Room<'_>]) -> Refusal {
     let amounts = alike
         .into_iter()
         .map(|(amount, nodes)| format!("{amount} on {}", Hostlist::from_iter(nodes)));
-    code.because(format!(
+    let cause = format!(
         "the step needs more {} on its {} node(s) than the job has: {}",
         lack.noun(),
         problem.nodes.max.min(u32::try_from(rooms.len()).unwrap_or(u32::MAX)),
         first_few(amounts),
-    ))
+    );
+    let grants = rooms.iter().flat_map(|room| &room.share.gpus);
+    let held = BTreeSet::from_iter(grants.filter_map(|grant| grant.kind.as_deref()));
+    code.because(match problem.want.gpus.kinds().find(|kind| !held.contains(kind)) {
+        Some(unknown) => with_suggestion(cause, unknown, held),
+        None => cause,
+    })
 }

@@ -15,6 +15,18 @@ pub struct GpuWant {
     pub share: GpuShare,
 }
 
+impl GpuWant {
+    /// The types that it names.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        let shared = match &self.share {
+            GpuShare::None | GpuShare::All => None,
+            GpuShare::PerTask(count) | GpuShare::Total(count) => count.kind.as_deref(),
+            GpuShare::ForTasks { kind, .. } => kind.as_deref(),
+        };
+        self.per_node.iter().filter_map(|count| count.kind.as_deref()).chain(shared)
+    }
+}
+
 /// How a node's GPUs are counted, other than by the node.
 #[derive(Clone, Debug, Default)]
 pub enum GpuShare {

@@ -57,7 +57,12 @@ pub fn partitions(session: &mut Session, name: Option<&str>) -> Outcome<()> {
     }
     match name {
         _ if !found.is_empty() => Ok(()),
-        Some(name) => say_not_found(session, "Partition", name),
+        Some(name) => {
+            say_not_found(session, "Partition", name)?;
+            session.out.flush()?;
+            crate::slurm::partitions::remark(name, &cluster.partitions).print("scontrol");
+            Ok(())
+        }
         None => say_absent(session, "No partitions in the system"),
     }
 }

@@ -58,6 +58,11 @@ const ENTITIES: &[(&str, Option<Show>)] = &[
     ("sl|urmd", None),
 ];
 
+/// Those that can be shown, or else those that are refused.
+pub fn entities(are_shown: bool) -> Vec<String> {
+    keyword::names_if(ENTITIES, |show| show.is_some() == are_shown)
+}
+
 pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     let mut words = words.iter().map(|word| word.to_string_lossy());
     let (typed, next) = (words.next().unwrap_or_default(), words.next());
@@ -70,7 +75,8 @@ pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
         Some((known, None)) => {
             Err(Failure::error(format!("show {} is not supported", known.name())))
         }
-        None => Err(Failure::bare(format!("invalid entity:{typed} for keyword:show "))),
+        None => Err(Failure::bare(format!("invalid entity:{typed} for keyword:show "))
+            .suggesting(entity, keyword::names(ENTITIES))),
     }
 }
 

@@ -58,15 +58,18 @@ pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     }
 }
 
-/// The lines of `--help`, from the tables.
-pub fn write_keys(out: &mut dyn Write) -> io::Result<()> {
-    let entities = [
+pub fn keys() -> Vec<(&'static str, Vec<String>)> {
+    vec![
         ("job", setting::names(job::KEYS)),
         ("node", setting::names(node::KEYS)),
         ("partition", setting::names(partition::KEYS)),
         ("reservation", setting::names(reservation::KEYS)),
-    ];
-    for (entity, names) in entities {
+    ]
+}
+
+/// The lines of `--help`, from the tables.
+pub fn write_keys(out: &mut dyn Write) -> io::Result<()> {
+    for (entity, names) in keys() {
         for (row, names) in names.chunks(5).enumerate() {
             writeln!(out, "  {:<13}{}", if row == 0 { entity } else { "" }, names.join(" "))?;
         }

@@ -127,7 +127,9 @@ pub fn read<R: Default>(
         let Setting { word, value, .. } = setting;
         let Some((key, reader)) = keyword::find(keys, &setting.key) else {
             let failure = unknown(format!("Update of this parameter is not supported: {word}"));
-            return Err(failure.because("--help lists the keys that can be changed"));
+            return Err(failure
+                .because("--help lists the keys that can be changed")
+                .suggesting(&setting.key, names(keys)));
         };
         let read = match reader {
             Reader::Plain(_) if setting.sign.is_some() => {

@@ -1,11 +1,14 @@
 //! Reads a command line by a table of options, as GNU getopt does for Slurm: abbreviations,
 //! clustered letters and its exact messages, none of which clap can be made to match.
 
+mod mistake;
+
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use super::failure::{Failure, Line, Outcome};
+use mistake::Mistake;
 
 /// The text names the value in `--help`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +96,7 @@ impl<M> Parsed<'_, M> {
     }
 }
 
-fn find_long<'t, M>(table: &'t [Opt<M>], name: &str, word: &OsStr) -> Result<&'t Opt<M>, String> {
+fn find_long<'t, M>(table: &'t [Opt<M>], name: &str, word: &OsStr) -> Result<&'t Opt<M>, Mistake> {
     if let Some(exact) = table.iter().find(|option| option.long.contains(&name)) {
         return Ok(exact);
     }
@@ -102,21 +105,20 @@ fn find_long<'t, M>(table: &'t [Opt<M>], name: &str, word: &OsStr) -> Result<&'t
     let matches: Vec<_> =
         table.iter().filter_map(|option| Some((option, completion(option)?))).collect();
     match matches[..] {
-        [] => Err(format!("unrecognized option '{}'", word.display())),
+        [] => Err(Mistake::unknown_name(table, name, word)),
         [(only, _)] => Ok(only),
         _ => {
             let names = String::from_iter(matches.iter().map(|(_, long)| format!(" '--{long}'")));
-            Err(format!("option '{}' is ambiguous; possibilities:{names}", word.display()))
+            Err(format!("option '{}' is ambiguous; possibilities:{names}", word.display()).into())
         }
     }
 }
 
-/// An error is getopt's message, without the command's name.
 pub fn parse<'t, M>(
     table: &'t [Opt<M>],
     words: &[OsString],
     mode: Operands,
-) -> Result<Parsed<'t, M>, String> {
+) -> Result<Parsed<'t, M>, Mistake> {
     let mut parsed = Parsed { options: Vec::new(), operands: Vec::new() };
     let owned = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
     let mut words = words.iter();
@@ -129,7 +131,7 @@ pub fn parse<'t, M>(
                 let option = find_long(table, &name, word)?;
                 let problem = |what| format!("option '--{}' {what} an argument", option.name());
                 let value = match (option.takes, halves.next().map(owned)) {
-                    (Takes::Nothing, Some(_)) => return Err(problem("doesn't allow")),
+                    (Takes::Nothing, Some(_)) => return Err(problem("doesn't allow").into()),
                     (Takes::Value(_), None) => {
                         Some(words.next().ok_or_else(|| problem("requires"))?.clone())
                     }
@@ -141,7 +143,8 @@ pub fn parse<'t, M>(
                 for (position, letter) in letters.iter().enumerate() {
                     let problem = |what| format!("{what} -- '{}'", letter.escape_ascii());
                     let found = table.iter().find(|option| option.short == Some(*letter));
-                    let option = found.ok_or_else(|| problem("invalid option"))?;
+                    let option =
+                        found.ok_or_else(|| Mistake::unknown_letter(table, *letter, letters))?;
                     let attached =
                         Some(&letters[position + 1..]).filter(|rest| !rest.is_empty()).map(owned);
                     let value = match (option.takes, attached) {
@@ -173,9 +176,9 @@ pub fn parse<'t, M>(
 }
 
 /// What Slurm's commands print when [`parse`] fails.
-pub fn usage_failure(command: &str, message: String) -> Failure {
-    Failure::new(Line::Named(message))
-        .and(Line::Bare(format!("Try \"{command} --help\" for more information")))
+pub fn usage_failure(command: &str, mistake: impl Into<Mistake>) -> Failure {
+    let advice = format!("Try \"{command} --help\" for more information");
+    mistake.into().into_failure(Some(Line::Bare(advice)))
 }
 
 /// Reads a command line of options and operands in any order. None once it has answered `--help`
@@ -240,7 +243,7 @@ mod tests {
 
     fn read(line: &str, mode: Operands) -> Result<String, String> {
         let words: Vec<OsString> = line.split(' ').map(Into::into).collect();
-        let Parsed { options, operands } = parse(TABLE, &words, mode)?;
+        let Parsed { options, operands } = parse(TABLE, &words, mode).map_err(|it| it.message)?;
         let options = options
             .iter()
             .map(|(option, value)| (option.name(), value.clone().unwrap_or_default()));
