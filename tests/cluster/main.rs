@@ -38,6 +38,7 @@ mod service;
 mod sim;
 mod sreport;
 mod srun;
+mod srun_options;
 mod step_faults;
 mod step_listings;
 mod step_resources;

@@ -144,7 +144,9 @@ fn signals_are_passed_on_or_end_the_step() {
         &format!("{AWAIT}{script}"),
         "srun: interrupt (one more within 1 sec to abort)\nsrun: StepId=1.0 tasks 0-1: running\n[exit 137]",
     );
-    cluster.await_state("1", "CANCELLED");
+    cluster.await_state("1", "FAILED");
+    let killed = format!("FAILED|0:9\nCANCELLED by {}|0:9", nix::unistd::getuid());
+    cluster.eventually("sacct -nP -j 1 -o state,exitcode", &killed);
 }
 
 #[test]
@@ -238,7 +240,6 @@ fn misuse_is_refused_before_a_job_is_made() {
         ("--exclusive --whole true", "error: --exact and --whole are mutually exclusive."),
         ("--pty -o f true", "error: --error/--input/--output are incompatible with --pty"),
         ("--mpi=no true", "error: Invalid MPI type 'no', --mpi=list for acceptable types"),
-        ("--cpu-bind=no_such true", "error: unrecognized --cpu-bind argument \"no_such\""),
         ("--multi-prog none", "error: Could not open multi_prog config file none"),
     ] {
         cluster.check(

@@ -46,6 +46,10 @@ impl Domains {
         self.0.iter().find(|domain| domain.cpus.contains(cpu)).map(|domain| domain.id)
     }
 
+    pub fn ids(&self) -> IndexSet {
+        self.0.iter().map(|domain| domain.id).collect()
+    }
+
     /// The node itself, unless it is only memory: a device there is best served by the closest cores.
     pub fn nearest_with_cpus(&self, id: u32) -> u32 {
         let own = self.0.iter().find(|domain| domain.id == id && domain.cpus.is_empty());

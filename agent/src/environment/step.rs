@@ -64,7 +64,7 @@ fn allocation(inherited: &Inherited, job: &Launch) -> Table {
     table
 }
 
-/// What `--cpu-bind` asked for. A task that is bound gets its own mask in place of the list.
+/// What `--cpu-bind` asked for. A task that is bound gets the real masks in place of the list.
 fn cpu_binding(option: &str) -> Table {
     let Some(bind) = option.parse::<CpuBind>().ok().filter(|_| !option.is_empty()) else {
         return Table::new();
@@ -85,7 +85,7 @@ pub struct Task<'a> {
     pub rank: u32,
     pub local_id: u32,
     pub cores: &'a CoreSet,
-    /// Set if it is bound to CPUs of its own.
+    /// The masks of the node's tasks, if it is bound to CPUs of its own.
     pub mask: Option<String>,
     pub is_verbose: bool,
     pub gpus: GpuSet,

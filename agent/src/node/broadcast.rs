@@ -41,7 +41,7 @@ pub async fn broadcast(
         return Err(Status::permission_denied("the credential is only for a step"));
     }
     check_descendants(&opening.descendants, &visit.nodes, &door.node)?;
-    let order = order_of(&opening)?;
+    let order = order_of(&opening, &door.node)?;
     let writer = visit.open(|supervisor| supervisor.write_file(&order)).await?;
 
     // Dropping the tree, as an error here does, makes every node discard the file.
@@ -91,15 +91,20 @@ fn check_descendants(
     }
 }
 
-fn order_of(opening: &BroadcastOpening) -> Result<FileOrder, Status> {
-    let BroadcastOpening { ref path, mode, force, modified, .. } = *opening;
+fn order_of(opening: &BroadcastOpening, node: &str) -> Result<FileOrder, Status> {
+    let BroadcastOpening { ref path, mode, force, modified, make_folder, .. } = *opening;
+    let path = match opening.node_name_at.map(|at| path.split_at_checked(at as usize)) {
+        None => path.clone(),
+        Some(Some((start, end))) => [start, b"_", node.as_bytes(), end].concat(),
+        Some(None) => return Err(Status::invalid_argument("the node's name lies beyond the path")),
+    };
     if !path.starts_with(b"/") || path.len() > MAX_PATH_BYTES {
         let problem =
             format!("the destination is not an absolute path of up to {MAX_PATH_BYTES} bytes");
         return Err(Status::invalid_argument(problem));
     }
     let modified = modified.map(|at| Timestamp(at).seconds());
-    Ok(FileOrder { path: path.clone(), mode, force, modified })
+    Ok(FileOrder { path, mode, force, modified, make_folder })
 }
 
 /// The first node of each is this one's child, and serves the rest.

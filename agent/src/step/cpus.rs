@@ -30,15 +30,19 @@ impl Seat {
         Self { cores: slots.map(|slot| slot.core).collect(), cpus }
     }
 
-    /// As `0xf0`.
     pub fn mask(&self) -> String {
-        let digit = |place: u32| {
-            let bits = (0..4).filter(|bit| self.cpus.contains(place * 4 + bit));
-            char::from_digit(bits.map(|bit| 1 << bit).sum(), 16)
-        };
-        let places = (0..=self.cpus.last().unwrap_or(0) / 4).rev();
-        "0x".chars().chain(places.filter_map(digit)).collect()
+        mask_of(&self.cpus)
     }
+}
+
+/// As `0xf0`.
+pub fn mask_of(set: &IndexSet) -> String {
+    let digit = |place: u32| {
+        let bits = (0..4).filter(|bit| set.contains(place * 4 + bit));
+        char::from_digit(bits.map(|bit| 1 << bit).sum(), 16)
+    };
+    let places = (0..=set.last().unwrap_or(0) / 4).rev();
+    "0x".chars().chain(places.filter_map(digit)).collect()
 }
 
 /// How tasks are dealt to sockets: the second level of `--distribution`.

@@ -2,6 +2,7 @@
 
 mod cpus;
 mod gpus;
+mod memory;
 #[cfg(test)]
 mod tests;
 
@@ -17,9 +18,13 @@ use skerry_supervisor::protocol::{StepOutcome, Usage};
 use skerry_supervisor::stream::{Halt, StepLaunch, StepPlan, TaskPlacement};
 
 use self::cpus::StepCpus;
+use self::memory::StepMemory;
 use crate::environment::{self, Inherited, Task};
 use crate::jobs::Terms;
 use crate::ledger::StepResult;
+
+/// Every task gets the list of all masks. Past this size, each gets only its own.
+const MAX_MASK_LIST_BYTES: usize = 8 << 10;
 
 /// A step on this node.
 pub struct Here<'a> {
@@ -73,6 +78,10 @@ fn place(
     let seats = cpus.seats(&rule)?;
     let cores = Vec::from_iter(seats.iter().map(|seat| &seat.cores));
     let grants = gpus::grants(&gpu_bind.rule, here, &cores);
+    let memory = StepMemory::new(variables, cpus.are_real.then_some(&site.local.hardware.domains))?;
+    let is_bound = cpus.are_real && !cpus::is_unbound(&rule);
+    let masks = Vec::from_iter(seats.iter().filter(|_| is_bound).map(|seat| seat.mask())).join(",");
+    let masks = Some(masks).filter(|masks| masks.len() <= MAX_MASK_LIST_BYTES);
 
     let tasks = (0..).zip(&launch.tasks).zip(seats.iter().zip(grants));
     let placements = tasks.map(|((local_id, task), (seat, grant))| {
@@ -89,16 +98,20 @@ fn place(
         if gpu_bind.verbose && !here.share.gpus.is_empty() {
             report.push(gpus::report(grant.gpus, here));
         }
-        let mask = (cpus.are_real && !cpus::is_unbound(&rule)).then(|| seat.mask());
+        let memory_nodes = memory.nodes(local_id, &seat.cpus)?;
+        report.extend(memory.report(node, rank, local_id, &memory_nodes));
+        let mask = is_bound.then(|| masks.clone().unwrap_or_else(|| seat.mask()));
         let (cores, gpus, is_verbose) = (&seat.cores, grant.gpus, cpu_bind.verbose);
         let task = Task { rank, local_id, cores, mask, is_verbose, gpus };
-        TaskPlacement {
+        Ok(TaskPlacement {
             cpus: if cpus.are_real { seat.cpus.iter().collect() } else { Vec::new() },
             environment: environment::of_task(&task, &here.terms.launch, site),
             report: report.into_iter().flat_map(|line| (line + "\n").into_bytes()).collect(),
-        }
+            memory_nodes: memory_nodes.iter().collect(),
+            memory_is_preferred: memory.bind.prefers,
+        })
     });
-    Ok(placements.collect())
+    placements.collect()
 }
 
 const STOPS: [(StepStop, Halt); 4] = [

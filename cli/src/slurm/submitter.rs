@@ -24,6 +24,8 @@ pub fn describe(process: &mut Process, variables: &Variables) -> Outcome<()> {
     process.submit_host = nix::unistd::gethostname().unwrap_or_default().into();
     process.submit_session =
         nix::unistd::getsid(None).map_or(0, |session| session.as_raw().unsigned_abs());
+    // SAFETY: it takes no pointer, and cannot fail for the caller itself.
+    process.submit_nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
     process.submit_line = command_line();
     process.umask = job_umask(variables)?;
     Ok(())

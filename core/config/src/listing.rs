@@ -114,6 +114,8 @@ impl Listing {
         self.add_seconds("UnkillableStepTimeout", agent.unkillable_timeout);
         self.add("ExportNICs", if agent.export_nics { "Yes" } else { "No" });
         self.add("MpiDefault", agent.default_mpi);
+        self.add("KillOnBadExit", u8::from(agent.kill_on_bad_exit));
+        self.add_seconds("WaitTime", agent.wait_time);
         match &agent.propagate_limits {
             none if none.is_empty() => self.add("PropagateResourceLimits", "NONE"),
             all if *all == crate::settings::RESOURCE_LIMITS => {

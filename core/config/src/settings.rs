@@ -91,6 +91,9 @@ pub struct AgentSettings {
     pub unkillable_timeout: Duration,
     /// `MpiDefault`: what `srun` takes for `--mpi` when it is given none.
     pub default_mpi: &'static str,
+    /// `KillOnBadExit` and `WaitTime`: likewise for `--kill-on-bad-exit` and `--wait`.
+    pub kill_on_bad_exit: bool,
+    pub wait_time: Duration,
     /// The submitter's resource limits that a job inherits, by their names in slurm.conf.
     pub propagate_limits: Vec<String>,
     /// `SlurmdParameters=config_overrides`: take the nodes' configured sizes on trust.
@@ -258,6 +261,8 @@ impl Default for Settings {
                 kill_wait: Duration::from_secs(30),
                 unkillable_timeout: Duration::from_secs(60),
                 default_mpi: "none",
+                kill_on_bad_exit: false,
+                wait_time: Duration::ZERO,
                 propagate_limits: limits.map(String::from).collect(),
                 config_overrides: false,
                 bind_cores: true,

@@ -48,7 +48,7 @@ mod withheld;
 
 pub use accounts::*;
 pub use array::{ArrayMember, ArrayRequest, ArrayShape, ArrayTasks, TaskSet};
-pub use binding::{CpuBind, CpuRule, GpuBind, GpuRule, PerTask};
+pub use binding::{CpuBind, CpuRule, GpuBind, GpuRule, MemoryBind, MemoryRule, PerTask};
 pub use constraint::{Constraint, FeatureExpr};
 pub use control::{JobAction, JobFilter, JobUpdate, NodeAction, NodeUpdate};
 pub use control::{PartitionUpdate, SignalTarget, TimeChange};

@@ -81,6 +81,10 @@ pub struct Process {
     pub submit_session: u32,
     /// The command that asked for the job, with spaces between its words.
     pub submit_line: Text,
+    /// `--dependency` as it was given, for `SLURM_JOB_DEPENDENCY`.
+    pub dependency: Text,
+    /// The submitter's nice value, for `SLURM_PRIO_PROCESS`.
+    pub submit_nice: i32,
     /// File-name patterns, relative to `work_dir`. Empty means the default.
     pub stdin: Text,
     pub stdout: Text,

@@ -27,6 +27,7 @@ structs! {
     Process {
         command, arguments, work_dir, submit_dir, submit_host, submit_session, stdin, stdout, stderr,
         open_mode, umask, propagate, login_environment, is_step, submit_line,
+        dependency, submit_nice,
     }
     ResourceLimit { name, soft }
     Job {

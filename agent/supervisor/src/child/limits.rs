@@ -1,5 +1,6 @@
-//! A script's or a task's resource limits and CPUs.
+//! A script's or a task's resource limits, CPUs and NUMA nodes.
 
+use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
@@ -55,6 +56,21 @@ impl Limits {
 pub fn bind_to(cpus: &[u32]) {
     if let Err(error) = bind(0, cpus) {
         warn(format!("the job is not bound to its CPUs {cpus:?}: {}", error.desc()));
+    }
+}
+
+/// The policy outlasts `exec`, and children inherit it.
+pub fn bind_memory(nodes: &[u32], is_preferred: bool) {
+    const WORD_BITS: u32 = libc::c_ulong::BITS;
+    let Some(highest) = nodes.iter().max() else { return };
+    let mut mask: Vec<libc::c_ulong> = vec![0; (highest / WORD_BITS + 1) as usize];
+    nodes.iter().for_each(|node| mask[(node / WORD_BITS) as usize] |= 1 << (node % WORD_BITS));
+    let mode = if is_preferred { libc::MPOL_PREFERRED } else { libc::MPOL_BIND };
+    let bits = mask.len() * WORD_BITS as usize + 1;
+    // SAFETY: the kernel reads one bit fewer than it is told, which is all of `mask` and no more.
+    let status = unsafe { libc::syscall(libc::SYS_set_mempolicy, mode, mask.as_ptr(), bits) };
+    if let Err(error) = Errno::result(status) {
+        warn(format!("the task's memory is not bound to NUMA nodes {nodes:?}: {}", error.desc()));
     }
 }
 

@@ -11,7 +11,7 @@ use nix::unistd::{AccessFlags, Pid, access, dup2_stderr, dup2_stdin, dup2_stdout
 use nix::unistd::{execve, getpid, setpgid, setsid};
 
 use super::environment::Environment;
-use super::limits::{Limits, bind_to};
+use super::limits::{Limits, bind_memory, bind_to};
 use super::task_hook::TaskHooks;
 use super::{close_descriptors, enter_work_dir, exit, spawn, streams};
 use crate::cgroup::Entrance;
@@ -103,6 +103,7 @@ impl Task<'_> {
     /// Returns only to tell what failed, and why.
     fn run(&self, program: &Program<'_>) -> (Vec<u8>, Errno) {
         bind_to(&self.placement.cpus);
+        bind_memory(&self.placement.memory_nodes, self.placement.memory_is_preferred);
         io::stderr().write_all(&self.placement.report).ok();
         if let Err(failure) = enter_work_dir(&program.launch.work_dir) {
             return (failure.explanation, Errno::ENOENT);

@@ -1,9 +1,9 @@
 //! The child that writes a broadcast file. The file appears whole or not at all.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -41,6 +41,9 @@ pub fn start(plan: &Plan, order: &FileOrder, socket: OwnedFd) {
 
 fn write(order: &FileOrder, source: &mut impl Read) -> io::Result<()> {
     let named = as_path(&order.path);
+    if let Some(folder) = named.parent().filter(|_| order.make_folder) {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
     // A link stays, and its target is replaced.
     let path = fs::canonicalize(named).unwrap_or_else(|_| named.into());
     match fs::metadata(&path) {

@@ -142,6 +142,9 @@ pub struct FileOrder {
     /// In seconds since the Unix epoch.
     #[prost(int64, optional, tag = "4")]
     pub modified: Option<i64>,
+    /// Make its folder, for the owner alone, if that is missing.
+    #[prost(bool, tag = "110")]
+    pub make_folder: bool,
 }
 
 impl FileOrder {

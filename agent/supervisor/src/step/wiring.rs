@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::pty::{Winsize, openpty};
+use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
 use nix::unistd::pipe2;
 
 use super::input::Inputs;
@@ -99,7 +100,11 @@ impl<'a> Wiring<'a> {
                 Destination::File(LabelledFile::new(self.file(path, is_error)?, path, label))
             }
         };
-        let (ours, theirs) = pipe2(OFlag::O_CLOEXEC).map_err(no_pipe)?;
+        // The node's terminals can run out, which then costs only promptness.
+        let wants_terminal = task.unbuffered && !is_error && path.is_empty();
+        let terminal = wants_terminal.then(plain_terminal).and_then(Result::ok);
+        let (ours, theirs) =
+            terminal.map_or_else(|| pipe2(OFlag::O_CLOEXEC), Ok).map_err(no_pipe)?;
         self.outputs.add(task.rank, without_blocking(ours).map_err(no_pipe)?, destination);
         Ok(Rc::new(theirs.into()))
     }
@@ -114,6 +119,15 @@ impl<'a> Wiring<'a> {
         self.files.insert(path.into(), Rc::clone(&file));
         Ok(file)
     }
+}
+
+/// The reading and the writing end of a terminal that changes no byte.
+fn plain_terminal() -> nix::Result<(OwnedFd, OwnedFd)> {
+    let pair = openpty(None, None)?;
+    let mut settings = tcgetattr(&pair.slave)?;
+    settings.output_flags.remove(OutputFlags::OPOST);
+    tcsetattr(&pair.slave, SetArg::TCSANOW, &settings)?;
+    Ok((pair.master, pair.slave))
 }
 
 fn without_blocking(descriptor: OwnedFd) -> nix::Result<File> {

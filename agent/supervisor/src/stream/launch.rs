@@ -77,6 +77,9 @@ pub struct TaskLaunch {
     /// Put before each line that goes to a file on the node.
     #[prost(bytes, tag = "7")]
     pub label: Vec<u8>,
+    /// Its output, if that goes to `srun`, passes a terminal, so that the C library holds none back.
+    #[prost(bool, tag = "110")]
+    pub unbuffered: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
@@ -151,4 +154,10 @@ pub struct TaskPlacement {
     /// Whole lines for the task's standard error, from a `verbose` binding.
     #[prost(bytes, tag = "3")]
     pub report: Vec<u8>,
+    /// The NUMA nodes that hold its memory. Empty leaves that to the kernel.
+    #[prost(uint32, repeated, tag = "110")]
+    pub memory_nodes: Vec<u32>,
+    /// It may use other nodes when those are full.
+    #[prost(bool, tag = "111")]
+    pub memory_is_preferred: bool,
 }

@@ -8,7 +8,7 @@ use super::job::Job;
 use crate::protocol::FileOrder;
 
 fn order(job: &Job, name: &str) -> FileOrder {
-    FileOrder { path: job.path_bytes(name), mode: 0o750, force: false, modified: None }
+    FileOrder { path: job.path_bytes(name), mode: 0o750, ..FileOrder::default() }
 }
 
 fn send(job: &Job, order: &FileOrder, bytes: &[u8]) -> Result<(), String> {

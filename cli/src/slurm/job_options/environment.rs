@@ -115,9 +115,7 @@ impl Export {
         if let Some(file) = &self.file {
             chosen.0.append(&mut read_export_file(file)?.0);
         }
-        let is_plain = |list: &Text| {
-            ["ALL", "NIL"].iter().any(|word| list.as_os_str().eq_ignore_ascii_case(word))
-        };
+        let is_plain = |list: &Text| list.as_os_str().eq_ignore_ascii_case("ALL");
         if let Some(list) = self.list.as_ref().filter(|list| !is_plain(list)) {
             for (name, value) in split_list(list.as_bytes()).map(split_assignment) {
                 let kept = inherited.get(name).filter(|_| self.is_for_step && self.lists("ALL"));

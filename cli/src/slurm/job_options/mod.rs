@@ -1,6 +1,7 @@
 //! The options that describe a job. One table serves the command line, a script's directives and
 //! the input variables; what they say collects in a [`Draft`], which settles into a [`Request`].
 
+mod binding;
 mod components;
 mod draft;
 mod environment;
@@ -15,6 +16,7 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod told;
 mod value;
 
 use std::ffi::{OsStr, OsString};
@@ -31,6 +33,7 @@ pub use rule::Submitter;
 use rule::{Row, Rule, Support};
 pub use settle::{Rejection, Request};
 pub use step::{Interrupt, MPI_TYPES, StepOptions};
+pub use told::{OF_A_COMPONENT, name_components};
 
 /// Slurm's status for an option that cannot be read.
 pub const USAGE_STATUS: u8 = 255;

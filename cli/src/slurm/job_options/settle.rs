@@ -61,6 +61,7 @@ impl Draft {
         self.settle_hint();
         self.settle_nodes()?;
         self.settle_gpus()?;
+        self.settle_told(variables)?;
         self.settle_step()?;
         let mut resources = std::mem::take(&mut self.resources);
         resources.constraint = read_features(&self.constraint, RefusalCode::InvalidFeature)?;
@@ -141,6 +142,10 @@ impl Draft {
         let outranks = |name: &&str| {
             self.has(name) && (!self.is_from_variable(name) || self.is_from_variable("hint"))
         };
+        if self.has_cpu_rule() && outranks(&"cpu-bind") {
+            self.notices.push(Line::Cause("--hint is ignored beside --cpu-bind".into()));
+            return;
+        }
         if let Some(rival) =
             ["ntasks-per-core", "threads-per-core", "extra-node-info"].into_iter().find(outranks)
         {

@@ -4,15 +4,13 @@ use skerry_model::variables::{maybe, tres_per_task};
 use skerry_model::{Distribution, Hostlist, MemoryRequest, Resources, Sharing, parse_number};
 
 use super::draft::Draft;
-use super::value::fatal;
+use super::step::MPI_TYPES;
+use super::value::{fatal, misuse, number, unsupported};
 use crate::slurm::failure::{Failure, Line, Outcome};
 
 /// What a job passes on to its steps, and no step can do.
-const IGNORED: [(&str, &str); 3] = [
-    ("cpu-freq", "frequencies are not managed"),
-    ("gpu-freq", "frequencies are not managed"),
-    ("mem-bind", "memory follows the CPUs that a task is bound to"),
-];
+const IGNORED: [(&str, &str); 2] =
+    [("cpu-freq", "frequencies are not managed"), ("gpu-freq", "frequencies are not managed")];
 
 /// What decides where a job goes, and has no say in a step of one that is there.
 const CHOSEN_WITH_THE_JOB: [&str; 5] =
@@ -38,7 +36,7 @@ impl Draft {
         self.step.job.is_some()
     }
 
-    fn is_typed(&self, name: &str) -> bool {
+    pub(super) fn is_typed(&self, name: &str) -> bool {
         self.has(name) && !self.is_from_variable(name)
     }
 
@@ -64,6 +62,9 @@ impl Draft {
             return Ok(());
         }
         self.check_step()?;
+        self.check_needless()?;
+        self.step.interactive &= self.is_in_job();
+        self.step.external_launcher |= self.step.interactive;
         for (name, why) in IGNORED {
             if self.is_typed(name) {
                 self.warn(format!("--{name} is ignored: {why}"));
@@ -84,6 +85,9 @@ impl Draft {
         let (step, resources) = (&self.step, &self.resources);
         let names_nodes =
             !resources.required_nodes.is_empty() || !resources.excluded_nodes.is_empty();
+        if self.is_typed("signal") && self.spec.warning.is_some_and(|it| it.batch_only) {
+            return Err(misuse("Invalid --signal specification").because("B: needs a batch script"));
+        }
         if step.relative.is_some() && !self.is_in_job() {
             return Err(fatal("--relative option invalid for job allocation request"));
         }
@@ -102,6 +106,27 @@ impl Draft {
             return Ok(());
         };
         Err(Failure::error(clash))
+    }
+
+    /// These do nothing, but a value that Slurm would not take is still a mistake.
+    fn check_needless(&self) -> Outcome<()> {
+        for name in ["msg-timeout", "threads"] {
+            if let Some(text) = self.given_string(name) {
+                number(&text, &format!("--{name}"), 1, i32::MAX.unsigned_abs())?;
+            }
+        }
+        if let Some(width) = self.given_string("treewidth")
+            && !width.eq_ignore_ascii_case("off")
+            && !parse_number::<u16>(&width).is_ok_and(|width| width <= 65533)
+        {
+            return Err(misuse(format!("Invalid --treewidth value: {width}")));
+        }
+        match self.given_string("resv-ports").filter(|_| self.is_typed("resv-ports")) {
+            Some(count) if number(&count, "--resv-ports", 0, u16::MAX.into())? > 0 => {
+                Err(unsupported(format!("--resv-ports={count}"), "ports are not reserved"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn asks_for_exact(&self) -> bool {
@@ -162,7 +187,9 @@ impl Draft {
         {
             self.step.gpu_bind = format!("single:{tasks}");
         }
+        self.imply_cpu_rule();
         if self.step.external_launcher {
+            self.step_defaults.entry("SLURM_MEM_BIND").and_modify(|rule| *rule = "none".into());
             (self.step.cpu_bind, self.step.gpu_bind) = ("none".into(), "none".into());
         }
     }
@@ -176,6 +203,7 @@ impl Draft {
             MemoryRequest::PerGpu(amount) => ("SLURM_MEM_PER_GPU", amount.0),
         });
         let kinds = ["SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU"];
+        let memory = memory.filter(|(_, amount)| *amount > 0 || self.is_in_job());
         let amount =
             |kind| maybe(memory.filter(|(name, _)| *name == kind).map(|(_, amount)| amount));
         self.step.variables.extend(kinds.map(|kind| (kind, amount(kind))));
@@ -189,6 +217,17 @@ impl Draft {
                 tres_per_task(asked.cpus_per_task, asked.gpus_per_task.as_ref()),
             ),
         ]);
+        let mpi = MPI_TYPES.iter().find(|(_, mpi)| self.step.mpi == Some(*mpi));
+        let said = [
+            ("SLURM_CPUS_PER_GPU", maybe(asked.cpus_per_gpu)),
+            ("SLURM_GPUS", maybe(self.given_string("gpus").filter(|_| self.is_typed("gpus")))),
+            ("SLURM_MPI_TYPE", maybe(mpi.map(|(name, _)| name))),
+            ("SLURM_NTASKS_PER_CORE", maybe(asked.tasks_per_core)),
+            ("SLURM_NTASKS_PER_TRES", maybe(asked.tasks_per_gpu)),
+            ("SLURM_OVERCOMMIT", maybe(asked.overcommit.then_some(1))),
+        ];
+        let said = said.into_iter().filter(|(_, value)| value.is_some());
+        self.step.variables.extend(said.chain(self.memory_binding_variables()));
         if let Some(gpus) = &asked.gpus_per_task {
             let binding = format!("gres/gpu:per_task:{}", gpus.amount());
             self.step_defaults.entry("SLURM_TRES_BIND").or_insert(binding);

@@ -1,13 +1,15 @@
 //! What only srun's options say: how to run a step.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use skerry_model::variables::Table;
-use skerry_model::{CpuBind, Distribution, IndexSet, JobRef, Text, parse_number};
+use skerry_model::{Distribution, IndexSet, JobRef, Text, parse_number};
 use skerry_supervisor::stream::Mpi;
 
+use super::draft::Draft;
 use super::value::{Value, misuse};
-use crate::slurm::failure::{Failure, Outcome};
+use crate::slurm::failure::{Failure, Line, Outcome};
 
 /// The values of `--mpi`.
 pub const MPI_TYPES: [(&str, Mpi); 3] =
@@ -36,6 +38,12 @@ pub struct StepOptions {
     pub multi_prog: bool,
     /// Where to copy the program to on each node. Empty is the default place.
     pub broadcast: Option<Text>,
+    /// Copy the libraries that it needs with it, but for those in `kept_folders`.
+    pub sends_libraries: bool,
+    /// None is the system's usual folders.
+    pub kept_folders: Option<Vec<PathBuf>>,
+    /// The step is a shell on the job's first node, which holds nothing against other steps.
+    pub interactive: bool,
     pub preserve_sizes: bool,
     /// `--job-name` was given, and the tasks are to see it as their job's.
     pub is_named: bool,
@@ -43,8 +51,9 @@ pub struct StepOptions {
     pub unbuffered: bool,
     /// The descriptor of the terminal to connect the first task to.
     pub terminal: Option<i32>,
-    pub kill_on_bad_exit: bool,
-    /// How long the other tasks may outlive the first that ends.
+    /// None leaves this and the next to the cluster.
+    pub kill_on_bad_exit: Option<bool>,
+    /// How long the other tasks may outlive the first that ends. Zero is for ever.
     pub stragglers: Option<Duration>,
     pub interrupt: Interrupt,
     /// These two take the place of the site's, and `none` runs nothing.
@@ -83,20 +92,14 @@ pub fn mpi(step: &mut StepOptions, value: Value<'_>) -> Outcome<()> {
     let family = text.split_once("_v").map_or(text.as_str(), |(family, _)| family);
     step.list_mpi = family == "list";
     step.mpi = MPI_TYPES.iter().find(|(name, _)| *name == family).map(|(_, mpi)| *mpi);
-    if step.mpi.is_none() && !step.list_mpi && !text.is_empty() {
+    if family == "cray_shasta" {
+        return Err(value.unsupported("Cray's PMI is not served; use pmi2 or pmix"));
+    } else if step.mpi.is_none() && !step.list_mpi && !text.is_empty() {
         return Err(Failure::error(format!(
             "Invalid MPI type '{text}', --mpi=list for acceptable types"
         )));
     }
     Ok(())
-}
-
-pub fn cpu_binding(value: Value<'_>) -> Outcome<String> {
-    let text = value.string();
-    text.parse::<CpuBind>().map_err(|error| {
-        Failure::error(format!("unrecognized --cpu-bind argument \"{text}\"")).because(error)
-    })?;
-    Ok(text)
 }
 
 pub fn terminal(value: Value<'_>) -> Outcome<i32> {
@@ -108,10 +111,8 @@ pub fn kills_on_bad_exit(value: Value<'_>) -> Outcome<bool> {
     Ok(value.given.is_none() || value.number(0, u32::MAX)? > 0)
 }
 
-/// Zero is for ever.
-pub fn stragglers(value: Value<'_>) -> Outcome<Option<Duration>> {
-    let seconds = value.number(0, i32::MAX.unsigned_abs())?;
-    Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
+pub fn stragglers(value: Value<'_>) -> Outcome<Duration> {
+    Ok(Duration::from_secs(value.number(0, i32::MAX.unsigned_abs())?.into()))
 }
 
 /// Without a value, and with Slurm's 1, it is no wait at all. Zero turns the option off.
@@ -125,9 +126,15 @@ pub fn immediate(value: Value<'_>) -> Outcome<Option<Duration>> {
     })
 }
 
-pub fn libraries(value: Value<'_>) -> Outcome<()> {
-    match value.choice(&[("", true), ("yes", true), ("y", true), ("no", false), ("n", false)])? {
-        true => Err(value.unsupported("copy the libraries with sbcast")),
-        false => Ok(()),
-    }
+pub fn libraries(value: Value<'_>) -> Outcome<bool> {
+    value.choice(&[("", true), ("yes", true), ("y", true), ("no", false), ("n", false)])
+}
+
+pub fn kept_folders(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
+    let listed = value.list().into_iter().filter(|item| !item.eq_ignore_ascii_case("none"));
+    let (absolute, relative): (Vec<_>, Vec<_>) = listed.partition(|item| item.starts_with('/'));
+    let ignored = |path| Line::error(format!("Ignoring non-absolute excluded path: '{path}'"));
+    draft.notices.extend(relative.into_iter().map(ignored));
+    draft.step.kept_folders = Some(absolute.into_iter().map(Into::into).collect());
+    Ok(())
 }

@@ -10,12 +10,11 @@ use crate::slurm::failure::{Failure, Line, Outcome};
 pub fn distribution(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
     let text = value.lower_case();
     draft.step_defaults.remove("SLURM_DIST_PLANESIZE");
-    let spelled = if let Some(size) = text.strip_prefix("plane") {
+    let spelled = if text == "plane" {
+        text
+    } else if let Some(size) = text.strip_prefix("plane") {
         let size = size.strip_prefix('=').and_then(|size| parse_number::<u16>(size).ok());
-        let size = size.filter(|&size| size > 0).ok_or_else(|| {
-            misuse("Invalid plane size or size not specified")
-                .and(Line::error("Invalid --distribution specification"))
-        })?;
+        let size = size.filter(|&size| size > 0).ok_or_else(no_plane_size)?;
         draft.step_defaults.insert("SLURM_DIST_PLANESIZE", size.to_string());
         "plane".into()
     } else {
@@ -25,6 +24,11 @@ pub fn distribution(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
     draft.nodes.is_arbitrary = spelled.starts_with("arbitrary");
     draft.step_defaults.insert("SLURM_DISTRIBUTION", spelled);
     Ok(())
+}
+
+pub fn no_plane_size() -> Failure {
+    misuse("Invalid plane size or size not specified")
+        .and(Line::error("Invalid --distribution specification"))
 }
 
 /// Puts each level's default in place of `*`.
@@ -47,25 +51,6 @@ fn spell_distribution(text: &str) -> Option<String> {
         });
     }
     Some(spelled.join(":") + &packing)
-}
-
-pub fn memory_binding(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
-    let text = value.lower_case();
-    // A map or a mask has commas of its own, and comes last.
-    let list = text.find("map_mem").or(text.find("mask_mem"));
-    let words = text.split_at(list.unwrap_or(text.len())).0.trim_end_matches(',');
-    let mut verbosity = "quiet";
-    for word in words.split(',').filter(|word| list.is_none() || !word.is_empty()) {
-        match word {
-            "v" | "verbose" => verbosity = "verbose",
-            "q" | "quiet" | "no" | "none" | "rank" | "local" | "p" | "prefer" | "sort"
-            | "nosort" => {}
-            _ => return Err(misuse(format!("unrecognized --mem-bind argument \"{word}\""))),
-        }
-    }
-    draft.step_defaults.insert("SLURM_MEM_BIND_VERBOSE", verbosity.into());
-    draft.step_defaults.insert("SLURM_MEM_BIND", text);
-    Ok(())
 }
 
 /// Gives way to `--tres-bind`, whose variable it shares.

@@ -187,7 +187,7 @@ fn export_chooses_the_variables() {
     for (option, expected, from_login) in [
         ("", "A=1 B=2 SLURM_X=3", false),
         ("--export=all", "A=1 B=2 SLURM_X=3", false),
-        ("--export=NIL", "SLURM_X=3", false),
+        ("--export=NIL", "SLURM_EXPORT_ENV=NIL SLURM_X=3", false),
         ("--export=NONE", "SLURM_EXPORT_ENV=NONE SLURM_X=3", true),
         ("--export=A,C='x,y',D", "A=1 C='x,y' SLURM_EXPORT_ENV=A,C='x,y',D SLURM_X=3", true),
         ("--export=A=x=y,ALL", "A=x=y B=2 SLURM_EXPORT_ENV=A=x=y,ALL SLURM_X=3", false),
@@ -202,7 +202,8 @@ fn export_chooses_the_variables() {
 fn step_defaults_are_exported_even_with_export_nil() {
     assert_eq!(
         exported("--export=NIL -m block:*,Pack --gpu-bind=closest --gpus-per-node=v100:4"),
-        "SLURM_DISTRIBUTION=block:cyclic,pack SLURM_GPUS_PER_NODE=v100:4 SLURM_TRES_BIND=gres/gpu:closest"
+        "SLURM_DISTRIBUTION=block:cyclic,pack SLURM_EXPORT_ENV=NIL SLURM_GPUS_PER_NODE=v100:4 \
+         SLURM_TRES_BIND=gres/gpu:closest"
     );
     assert_eq!(exported("-m plane=2"), "SLURM_DISTRIBUTION=plane SLURM_DIST_PLANESIZE=2");
 }

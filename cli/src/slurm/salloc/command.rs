@@ -30,6 +30,8 @@ pub struct Program {
     elsewhere: Option<Text>,
     /// salloc's own, and those that pass its options on to srun.
     variables: Vec<(OsString, OsString)>,
+    /// As in Slurm, the command is told only of memory that was asked for.
+    asks_for_memory: bool,
 }
 
 impl Program {
@@ -47,7 +49,14 @@ impl Program {
             .chain(given)
             .chain(elsewhere.as_ref().map(|dir| ("PWD".into(), dir.as_os_str().into())))
             .collect();
-        Some(Self { name: name.clone(), arguments: arguments.into(), elsewhere, variables })
+        let asks_for_memory = spec.resources.memory.is_some();
+        Some(Self {
+            name: name.clone(),
+            arguments: arguments.into(),
+            elsewhere,
+            variables,
+            asks_for_memory,
+        })
     }
 
     /// Enters the working directory, and tells of a mistake before the user has waited for a job.
@@ -83,7 +92,9 @@ impl Program {
         command.arg0(&self.name).args(&self.arguments).envs(self.variables.iter().cloned());
         let jobs = allocation.jobs().iter().map(|job| &**job);
         for (variable, value) in variables::of_allocation(jobs, allocation.cluster()) {
-            match value {
+            let is_plain_memory =
+                variable.starts_with("SLURM_MEM_PER_") && !variable.contains("HET");
+            match value.filter(|_| self.asks_for_memory || !is_plain_memory) {
                 Some(value) => command.env(variable, value.as_os_str()),
                 None => command.env_remove(variable),
             };

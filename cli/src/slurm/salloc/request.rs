@@ -7,7 +7,7 @@ use skerry_model::JobKind;
 use super::NAME;
 use super::command::{Program, default_shell};
 use crate::slurm::failure::{Line, Outcome};
-use crate::slurm::job_options::{Conduct, Draft, Options, Request, Source, Submitter};
+use crate::slurm::job_options::{self, Conduct, Draft, Options, Request, Source, Submitter};
 use crate::slurm::job_options::{Variables, Words};
 use crate::slurm::{allocation, submitter};
 
@@ -58,6 +58,7 @@ impl Order {
             draft.notices.iter().for_each(|notice| notice.print(NAME));
             components.push(request.map_err(|why| allocation::refused(why, Submitter::Salloc))?);
         }
+        job_options::name_components(&mut components);
         let leader = components.first().filter(|_| !conduct.no_shell);
         let program = leader.and_then(|leader| Program::new(&command, leader));
         Ok(Self { components, conduct, program })

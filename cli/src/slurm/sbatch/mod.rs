@@ -16,7 +16,7 @@ use skerry_model::limits::MAX_ARGUMENT_BYTES;
 use skerry_model::{JobSpec, Process, Text};
 
 use super::failure::{Failure, Outcome};
-use super::job_options::{Conduct, Draft, Options, Source, Submitter, Variables, Words};
+use super::job_options::{self, Conduct, Draft, Options, Source, Submitter, Variables, Words};
 use super::manual::Manual;
 use super::submitter::{self, with_error_status};
 use script::Script;
@@ -72,8 +72,9 @@ fn run(
         // The last component has inherited all that steers the command.
         conduct = draft.conduct;
     }
-    submit::submit(requests.into_iter().collect(), script.text, &conduct, out)
-        .map_err(with_error_status)
+    let mut requests: Result<Vec<_>, _> = requests.into_iter().collect();
+    requests.iter_mut().for_each(|components| job_options::name_components(components));
+    submit::submit(requests, script.text, &conduct, out).map_err(with_error_status)
 }
 
 /// What `sbatch` would ask for with this script alone, a request for each component. None if it

@@ -33,6 +33,9 @@ pub struct Transfer {
     pub force: bool,
     /// Keep the time of last change. The permissions are always kept.
     pub preserve: bool,
+    /// The offset in an absolute `destination` at which each node puts `_` and its name.
+    pub node_name_at: Option<u32>,
+    pub make_folder: bool,
     pub fanout: u32,
     /// How long the nodes may make no progress.
     pub patience: Duration,
@@ -47,6 +50,8 @@ impl Transfer {
             destination: destination.into(),
             force: false,
             preserve: false,
+            node_name_at: None,
+            make_folder: false,
             fanout: USUAL_FANOUT,
             patience: Self::USUAL_PATIENCE,
         }
@@ -81,6 +86,8 @@ impl Transfer {
             modified: self.preserve.then(|| Timestamp::from_seconds(facts.mtime()).0),
             descendants: Vec::new(),
             fanout: self.fanout,
+            node_name_at: self.node_name_at,
+            make_folder: self.make_folder,
         };
         Ok((file, opening))
     }

@@ -1,8 +1,6 @@
 //! The variables that a job leaves for its steps, and which of them a step's options outrank.
 
-use std::ffi::OsString;
-
-use crate::slurm::job_options::{Variables, Words};
+use crate::slurm::job_options::{OF_A_COMPONENT, Variables, Words};
 
 /// These describe one job, or one component, and so say nothing about a step in another.
 const SHAPE: [&str; 20] = [
@@ -49,12 +47,19 @@ pub fn without_shape(variables: &Variables) -> Variables {
 pub fn of_component(variables: &Variables, offset: u32) -> Variables {
     let mut own = if offset == 0 { variables.clone() } else { without_shape(variables) };
     // The first component's are the plain ones, which the script may have changed on purpose.
-    for name in SHAPE.iter().filter(|_| offset > 0) {
+    for name in SHAPE.iter().chain(&OF_A_COMPONENT).filter(|_| offset > 0) {
         if let Some(value) = variables.get(format!("{name}_HET_GROUP_{offset}")) {
             own.set(name, value);
         }
     }
     own
+}
+
+/// The variables that count as options of a job that srun asks for.
+pub fn options_of_job(variables: &Variables) -> Variables {
+    let mut variables = variables.clone();
+    variables.remove("SLURM_STEP_GRES");
+    variables
 }
 
 /// The variables that count as options of a step in an existing job.
@@ -92,11 +97,6 @@ pub fn options_in_job(variables: &Variables, words: &Words<'_>) -> Variables {
         let is_said = |item: &str| if item.starts_with("cpu") { says_cpus } else { says_gpus };
         let rest = Vec::from_iter(share.split(',').filter(|item| !is_said(item))).join(",");
         variables.set("SLURM_TRES_PER_TASK", rest);
-    }
-    if let Some(size) = variables.get("SLURM_DIST_PLANESIZE")
-        && variables.get("SLURM_DISTRIBUTION").is_some_and(|method| method == "plane")
-    {
-        variables.set("SLURM_DISTRIBUTION", OsString::from_iter(["plane=".as_ref(), size]));
     }
     variables
 }

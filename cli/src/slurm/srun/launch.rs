@@ -10,6 +10,7 @@ use skerry_supervisor::protocol::Limit;
 use skerry_supervisor::stream::{LimitNames, Mpi, StepLaunch, TaskLaunch, WindowSize};
 use skerry_supervisor::stream::{World, WorldNode};
 
+use super::broadcast::Copies;
 use super::part::Part;
 use super::streams::{End, LocalFiles, Route};
 use crate::slurm::failure::Outcome;
@@ -23,6 +24,8 @@ pub struct Granted {
     pub step: Step,
     /// The world's rank of the step's first task.
     pub first_rank: u32,
+    /// From `--bcast`, once the nodes have them.
+    pub copies: Option<Copies>,
 }
 
 impl Granted {
@@ -32,7 +35,7 @@ impl Granted {
         IndexSet::first_n(end).difference(&IndexSet::first_n(self.first_rank))
     }
 
-    fn world_ranks<'a>(&self, share: &'a StepShare) -> impl Iterator<Item = u32> + use<'a> {
+    pub fn world_ranks<'a>(&self, share: &'a StepShare) -> impl Iterator<Item = u32> + use<'a> {
         let first = self.first_rank;
         share.ranks.iter().map(move |rank| rank.saturating_add(first))
     }
@@ -146,6 +149,7 @@ impl<'a> Planner<'a> {
             let on_node =
                 PatternValues { node: Some(&share.node), node_position, ..granted.patterns() };
             let mut launch = StepLaunch { world: self.world.clone(), ..common.clone() };
+            granted.copies.iter().for_each(|copies| copies.redirect(&mut launch, &share.node));
             for rank in granted.world_ranks(share) {
                 launch.tasks.push(self.task(
                     granted,
@@ -217,6 +221,7 @@ impl<'a> Planner<'a> {
             stderr,
             terminal,
             label,
+            unbuffered: step.unbuffered,
         })
     }
 }

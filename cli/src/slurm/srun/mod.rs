@@ -1,11 +1,13 @@
 //! `srun`: runs tasks as a step of a job, which it asks for first if there is none.
 
+mod broadcast;
 mod create;
 mod extras;
 mod inherited;
 mod launch;
 mod multi_prog;
 mod part;
+mod progress;
 mod run;
 mod site;
 mod steer;
@@ -115,6 +117,9 @@ async fn run_in_own_job(link: &Link, mut parts: Vec<Part>, variables: &Variables
     signals.catch_too(PASSED_ON)?;
 
     let jobs = allocation.jobs();
+    if conduct.verbose {
+        jobs.iter().for_each(|job| progress::tell_job(job));
+    }
     let whole = variables::of_allocation(jobs.iter().map(AsRef::as_ref), allocation.cluster());
     for part in &mut parts {
         launch::overlay(&mut part.environment.variables, &whole);

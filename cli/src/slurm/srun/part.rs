@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use skerry_model::limits::{MAX_ARGUMENT_BYTES, MAX_NAME_BYTES, MAX_PATH_BYTES};
-use skerry_model::{JobId, JobKind, JobSpec, Resources, Sharing, StepRequest, Text};
+use skerry_model::variables::{Table, shown};
+use skerry_model::{JobId, JobKind, JobSpec, NodeRange, Resources, Sharing, StepRequest, Text};
 
 use super::launch::overlay;
 use super::multi_prog::Programs;
-use super::{NAME, inherited};
+use super::{NAME, extras, inherited};
 use crate::slurm::failure::{Failure, Outcome};
 use crate::slurm::job_options::{Conduct, Draft, Environment, Options, Request, Source};
 use crate::slurm::job_options::{StepOptions, Submitter, Variables, Words, check_component_count};
@@ -64,12 +65,11 @@ impl Part {
         job: Option<JobId>,
     ) -> Outcome<Self> {
         let mut draft = Draft::for_step();
-        match job {
-            Some(_) => {
-                options.apply_variables(&inherited::options_in_job(variables, words), &mut draft)?
-            }
-            None => options.apply_variables(variables, &mut draft)?,
-        }
+        let inherited = match job {
+            Some(_) => inherited::options_in_job(variables, words),
+            None => inherited::options_of_job(variables),
+        };
+        options.apply_variables(&inherited, &mut draft)?;
         draft.apply_words(words, Source::CommandLine)?;
         draft.step.job = job.map(Into::into);
         describe_command(&mut draft, &words.operands, variables)?;
@@ -88,9 +88,11 @@ impl Part {
         if let (Some(programs), Some(tasks)) = (&programs, spec.resources.tasks) {
             programs.check(tasks)?;
         }
+        draft.step.variables.extend(log_levels(&draft.conduct, words, variables));
         overlay(&mut environment.variables, &draft.step.variables);
         let (Draft { step, conduct, .. }, command) = (draft, words.operands.clone());
-        Ok(Self { spec, environment, step, conduct, command, programs, dependency, hold })
+        let part = Self { spec, environment, step, conduct, command, programs, dependency, hold };
+        extras::test_program(&part, variables).map(|()| part)
     }
 
     /// The job to ask for, when there is none to run in. The environment goes only to the nodes.
@@ -127,6 +129,13 @@ impl Part {
                 ..Resources::default()
             };
         }
+        if step.interactive {
+            let one = NodeRange { min: 1, max: 1 };
+            (resources.nodes, resources.tasks, resources.tasks_per_node) =
+                (Some(one), Some(1), None);
+        }
+        let chooses_node =
+            !resources.required_nodes.is_empty() || !resources.excluded_nodes.is_empty();
         StepRequest {
             name: self.spec.name.clone(),
             command: self.spec.process.submit_line.clone(),
@@ -135,7 +144,7 @@ impl Part {
             all_gpus: step.external_launcher,
             exact: step.exact || is_exclusive,
             overlap: step.overlap || step.external_launcher,
-            relative: step.relative,
+            relative: step.relative.or((step.interactive && !chooses_node).then_some(0)),
             distribution: step.distribution.clone(),
             pack: step.pack,
             whole: step.whole || step.external_launcher,
@@ -144,6 +153,15 @@ impl Part {
             source_pid: std::process::id(),
         }
     }
+}
+
+/// Slurm's numbers, in which 2 is errors alone and 3 the usual news.
+fn log_levels(conduct: &Conduct, words: &Words<'_>, variables: &Variables) -> Table {
+    let typed = words.options.iter().filter(|(row, _)| row.name() == "verbose").count();
+    let inherited = variables.get("SLURM_DEBUG").and_then(|text| text.to_str()?.parse::<u8>().ok());
+    let more = if typed > 0 { typed } else { inherited.unwrap_or(conduct.verbose.into()).into() };
+    let level = if conduct.quiet { 2 } else { 3 + more };
+    vec![("SLURMD_DEBUG", shown(2)), ("SRUN_DEBUG", shown(level))]
 }
 
 fn cut(bytes: &[u8], limit: usize) -> Text {
@@ -156,7 +174,9 @@ fn describe_command(draft: &mut Draft, command: &[OsString], variables: &Variabl
         return Err(Failure::error(format!("the command is larger than the limit of {limit} MiB")));
     }
     let program = command.first().map(Path::new).unwrap_or(Path::new(""));
-    if draft.spec.name.is_empty() {
+    if draft.spec.name.is_empty() && draft.step.interactive && draft.step.job.is_some() {
+        draft.spec.name = "interactive".into();
+    } else if draft.spec.name.is_empty() {
         let name = program.file_name().unwrap_or(program.as_os_str());
         draft.spec.name = cut(name.as_encoded_bytes(), MAX_NAME_BYTES);
     }

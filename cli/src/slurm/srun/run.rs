@@ -1,5 +1,6 @@
 //! From parts with a job to run in, to the end of their tasks.
 
+use std::ffi::OsStr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,12 +17,12 @@ use super::part::Part;
 use super::site::Site;
 use super::steer::{Record, Steering, Verdict};
 use super::streams::reason;
-use super::{NAME, extras};
+use super::{NAME, extras, progress};
 use crate::client::Link;
 use crate::slurm::failure::{Line, Outcome};
 use crate::slurm::job_options::Variables;
 use crate::slurm::signals::Signals;
-use crate::slurm::step_io::{Nodes, Reach, Terminal, Writer, feed};
+use crate::slurm::step_io::{Nodes, Reach, Tally, Terminal, Writer, feed};
 
 pub struct Runner<'a> {
     pub link: &'a Link,
@@ -35,6 +36,7 @@ impl Runner<'_> {
         // Asking beside the steps' creation adds no round trip.
         let site = Site::ask(self.link);
         let ready = tokio::try_join!(site, self.ready(parts, &mut steps, reporter));
+        ready.iter().for_each(|(site, _)| site.complete(&mut steps));
         let started = async {
             let (site, accesses) = ready?;
             for granted in &steps {
@@ -103,7 +105,7 @@ impl Runner<'_> {
                 .await?;
         let first_rank =
             earlier.last().map_or(0, |last| last.first_rank.saturating_add(last.step.tasks()));
-        Ok((Granted { part, job, step, first_rank }, access))
+        Ok((Granted { part, job, step, first_rank, copies: None }, access))
     }
 
     /// Keeps the step alive for as long as srun lives, and passes on what the controller says of it.
@@ -141,6 +143,7 @@ impl Runner<'_> {
         let launches: Vec<_> =
             steps.iter().map(|it| planner.launches(it)).collect::<Outcome<_>>()?;
         let Planner { files, outlets, .. } = planner;
+        steps.iter().filter(|it| it.part.conduct.verbose).for_each(progress::tell_launch);
         terminal.as_mut().map(Terminal::make_raw).transpose()?;
         let writer = Writer::start(NAME, outlets, terminal.is_some())?;
         let (mut nodes, mut readers) = (Nodes::new(writer.clone()), Vec::new());
@@ -155,14 +158,20 @@ impl Runner<'_> {
         if let Some((_, source)) = files.input {
             feed(source, readers, writer.clone())?;
         }
-        Ok(Steering::new(steps, nodes, writer, terminal, site.kill_wait))
+        let is_on =
+            |text: &OsStr| text.to_str().and_then(|it| it.parse().ok()).unwrap_or(0_i64) != 0;
+        let is_terse = self.variables.get("SLURM_SRUN_REDUCE_TASK_EXIT_MSG").is_some_and(is_on);
+        let tally = if is_terse { Tally::terse() } else { Tally::default() };
+        Ok(Steering::new(self.link, steps, nodes, writer, terminal, tally, site.kill_wait))
     }
 }
 
 fn open_terminal(descriptor: i32) -> Option<Terminal> {
     let disregard = |error: &nix::errno::Errno| {
         Line::error(format!("ioctl(TIOCGWINSZ): {}", reason(&(*error).into()))).print(NAME);
-        Line::error("Not using a pseudo-terminal, disregarding --pty option").print(NAME);
+        let named = if descriptor == 0 { String::new() } else { format!("={descriptor}") };
+        Line::error(format!("Not using a pseudo-terminal, disregarding --pty{named} option"))
+            .print(NAME);
     };
     Terminal::at(descriptor).inspect_err(disregard).ok()
 }

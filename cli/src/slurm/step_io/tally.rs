@@ -46,9 +46,16 @@ pub struct Tally {
     worst: ExitStatus,
     /// By node, so that tasks that fail alike share a line.
     untold: BTreeMap<String, BTreeMap<(ExitStatus, bool), IndexSet>>,
+    /// A failure like the one told last goes untold.
+    is_terse: bool,
+    last_told: Option<ExitStatus>,
 }
 
 impl Tally {
+    pub fn terse() -> Self {
+        Self { is_terse: true, ..Self::default() }
+    }
+
     pub fn add(&mut self, node: &str, end: TaskEnd) -> ExitStatus {
         let byte = |number: u32| u8::try_from(number).unwrap_or(u8::MAX);
         let exit = ExitStatus { code: byte(end.code), signal: byte(end.signal) };
@@ -77,6 +84,9 @@ impl Tally {
         for (node, failures) in told {
             let mut failures = Vec::from_iter(failures);
             failures.sort_by_key(|(_, ranks)| ranks.first());
+            failures.retain(|((exit, _), _)| {
+                self.last_told.replace(*exit) != Some(*exit) || !self.is_terse
+            });
             lines.extend(failures.iter().map(|((exit, dumped_core), ranks)| {
                 let (tasks, end) = (name_tasks(ranks), describe(*exit, *dumped_core));
                 Line::error(format!("{node}: {tasks}: {end}"))

@@ -63,6 +63,8 @@ pub const KEYS: &[Key<Cluster>] = &[
     honour("UnkillableStepProgram", |c, v| put(&mut c.settings.hooks.node.unkillable_program, optional_text(v))),
     honour("ExportNICs", |c, v| put(&mut c.settings.agent.export_nics, boolean(v)?)),
     honour("MpiDefault", set_default_mpi),
+    honour("KillOnBadExit", |c, v| put(&mut c.settings.agent.kill_on_bad_exit, boolean(v)?)),
+    honour("WaitTime", |c, v| put(&mut c.settings.agent.wait_time, seconds(v)?)),
     honour("SlurmdTimeout", |c, v| put(&mut c.settings.policy.node_timeout, period(v)?)),
     honour("PropagateResourceLimits", |c, v| put(&mut c.settings.agent.propagate_limits, limit_names(v)?)),
     honour("PropagateResourceLimitsExcept", |c, v| put(&mut c.withheld_limits, Some(limit_names(v)?))),
@@ -205,8 +207,8 @@ pub const KEYS: &[Key<Cluster>] = &[
     unsupported("BcastExclude BcastParameters SbcastParameters", "sbcast goes by its own options alone"),
     unsupported("CpuFreqDef CpuFreqGovernors GpuFreqDef", "clock rates are left alone"),
     unsupported("FederationParameters", "there are no federations"),
-    unsupported("InactiveLimit InteractiveStepOptions SallocDefaultCommand KillOnBadExit \
-        WaitTime X11Parameters", "it has no effect on job steps").unless("0 none"),
+    unsupported("InactiveLimit InteractiveStepOptions SallocDefaultCommand \
+        X11Parameters", "it has no effect on job steps").unless("0 none"),
     unsupported("MpiParams", "no ports are reserved for MPI").unless("none"),
     unsupported("JobDefaults", "use DefCpuPerGPU and DefMemPerGPU"),
     unsupported("MaxBatchRequeue", "requeues are not counted against it"),

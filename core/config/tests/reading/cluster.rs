@@ -23,6 +23,8 @@ fn honoured_keys_show_in_the_listing_as_slurm_spells_them() {
         ("SlurmdDebug=5", "SlurmdDebug = debug"),
         ("SlurmdSpoolDir=/spool/%n", "SlurmdSpoolDir = /spool/%n"),
         ("KillWait=3", "KillWait = 3 sec"),
+        ("KillOnBadExit=1", "KillOnBadExit = 1"),
+        ("Waittime=20", "WaitTime = 20 sec"),
         ("UnkillableStepTimeout=180", "UnkillableStepTimeout = 180 sec"),
         ("UnkillableStepTimeout=0", "UnkillableStepTimeout = 1 sec"),
         ("UnkillableStepProgram=/bin/page", "UnkillableStepProgram = /bin/page"),

@@ -56,6 +56,7 @@ pub fn check_form(spec: &JobSpec) -> Result<(), Refusal> {
         ("the working directory", &process.work_dir),
         ("the submit directory", &process.submit_dir),
         ("the command line", &process.submit_line),
+        ("the dependency's text", &process.dependency),
         ("the input path", &process.stdin),
         ("the output path", &process.stdout),
         ("the error path", &process.stderr),

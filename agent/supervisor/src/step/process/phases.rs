@@ -86,7 +86,10 @@ impl Step<'_> {
 
     /// One node says why the step stops.
     fn announce(&mut self, stop: Stop) {
-        if self.plan.launch.world.position == 0 {
+        let mut variables = self.plan.launch.environment.iter();
+        let chosen = variables.find_map(|it| it.strip_prefix(b"SLURM_STEP_KILLED_MSG_NODE_ID="));
+        let chosen = chosen.and_then(|place| str::from_utf8(place).ok()?.parse().ok());
+        if self.plan.launch.world.position == chosen.unwrap_or(0_u32) {
             let step = format!("STEP {}.{}", self.job.job, self.plan.number);
             self.tell(&child::stop_notice(&step, &self.job.node, stop.reason()));
         }

@@ -6,7 +6,7 @@ use super::set;
 use crate::slurm::job_options::rule::Submitter::Srun;
 use crate::slurm::job_options::rule::Variable::{Each, Of, Shared};
 use crate::slurm::job_options::rule::{Row, flag, optional, value};
-use crate::slurm::job_options::{nodes, step_defaults, syntax};
+use crate::slurm::job_options::{binding, nodes, step_defaults, syntax};
 
 #[rustfmt::skip]
 pub const NODES: &[Row] = &[
@@ -148,11 +148,11 @@ pub const STEPS: &[Row] = &[
     value(&["tres-bind"], "gres/gpu:BINDING", "The same as --gpu-bind")
         .reads(&[Each("TRES_BIND")]).sets(step_defaults::resource_binding),
     value(&["mem-bind"], "BINDING", "Which NUMA nodes hold each task's memory, as in local")
-        .reads(&[Each("MEM_BIND")]).sets(step_defaults::memory_binding),
+        .reads(&[Each("MEM_BIND")]).sets(binding::memory),
     value(&["cpu-freq"], "FREQUENCY", "The CPUs' frequency or governor")
         .reads(&[Shared("SLURM_CPU_FREQ_REQ")]).sets(step_defaults::cpu_frequency),
     value(&["gpu-freq"], "FREQUENCY", "The GPUs' frequency")
         .reads(&[Each("GPU_FREQ")]).sets(step_defaults::gpu_frequency),
     optional(&["oom-kill-step"], "0|1", "End a whole step when one task runs out of memory")
-        .reads(&[Shared("SLURM_OOM_KILL_STEP")]).sets(step_defaults::out_of_memory_kill),
+        .reads(&[Shared("SLURM_OOM_KILL_STEP"), Of(Srun, "SLURM_OOMKILLSTEP")]).sets(step_defaults::out_of_memory_kill),
 ];

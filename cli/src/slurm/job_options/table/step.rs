@@ -1,8 +1,10 @@
 //! The rows that only srun has.
 
 use super::{STEPS, set};
+use crate::slurm::job_options::binding;
+use crate::slurm::job_options::rule::Submitter::Srun;
 use crate::slurm::job_options::rule::Support::Needless;
-use crate::slurm::job_options::rule::Variable::Each;
+use crate::slurm::job_options::rule::Variable::{Each, Of};
 use crate::slurm::job_options::rule::{Row, flag, optional, value};
 use crate::slurm::job_options::step::{self, Interrupt};
 
@@ -25,6 +27,8 @@ pub const PLACE: &[Row] = &[
     flag(&["external-launcher"], "For mpirun's daemons: overlap, and see all of the job on each node").only(STEPS)
         .reads(&[Each("EXTERNAL_LAUNCHER")])
         .sets(|job, _| set(&mut job.step.external_launcher, true)),
+    flag(&["interactive"], "Run one task on the job's first node, with all of it, and hold up no step").only(STEPS)
+        .sets(|job, _| set(&mut job.step.interactive, true)),
     value(&["relative"], "N", "Start from the job's node N, counted from 0").letter(b'r').only(STEPS)
         .sets(|job, value| set(&mut job.step.relative, value.number(0, i32::MAX.unsigned_abs())?)),
     value(&["prolog"], "PROGRAM", "Run this here before the step, with the step's command line").only(STEPS)
@@ -42,12 +46,18 @@ pub const TASKS: &[Row] = &[
         .sets(|job, value| step::mpi(&mut job.step, value)),
     value(&["cpu-bind", "cpu_bind"], "BINDING", "Which CPUs each task runs on, as in cores or none").only(STEPS)
         .reads(&[Each("CPU_BIND")])
-        .sets(|job, value| set(&mut job.step.cpu_bind, step::cpu_binding(value)?)),
+        .sets(binding::cpus),
     flag(&["multi-prog"], "The operand is a file that gives each rank its command").only(STEPS)
         .sets(|job, _| set(&mut job.step.multi_prog, true)),
     optional(&["bcast"], "PATH", "Copy the program to the nodes first, and run the copy").only(STEPS)
         .reads(&[Each("BCAST")])
         .sets(|job, value| set(&mut job.step.broadcast, value.path()?)),
+    optional(&["send-libs"], "yes|no", "With --bcast, copy the program's shared libraries too").only(STEPS)
+        .reads(&[Each("SEND_LIBS")])
+        .sets(|job, value| set(&mut job.step.sends_libraries, step::libraries(value)?)),
+    value(&["bcast-exclude"], "FOLDERS", "Copy no library from these (default: /lib, /usr/lib and their 64s)").only(STEPS)
+        .reads(&[Each("BCAST_EXCLUDE")])
+        .sets(step::kept_folders),
     value(&["task-prolog"], "PROGRAM", "Run this before each task; it may print export, unset and print lines").only(STEPS)
         .reads(&[Each("TASK_PROLOG")])
         .sets(|job, value| set(&mut job.step.task_prolog, value.path()?)),
@@ -59,7 +69,7 @@ pub const TASKS: &[Row] = &[
     flag(&["label"], "Start each line of output with its task's rank").letter(b'l').only(STEPS)
         .reads(&[Each("LABELIO")])
         .sets(|job, _| set(&mut job.step.label, true)),
-    flag(&["unbuffered"], "Pass output on at once, rather than in whole lines").letter(b'u').only(STEPS)
+    flag(&["unbuffered"], "Pass output on at once, through a terminal, so that programs hold none back").letter(b'u').only(STEPS)
         .reads(&[Each("UNBUFFEREDIO")])
         .sets(|job, _| set(&mut job.step.unbuffered, true)),
     optional(&["pty"], "FD", "Run the first task on a terminal, as for a shell").only(STEPS)
@@ -80,14 +90,13 @@ pub const TASKS: &[Row] = &[
 /// Each says why in place of its help.
 #[rustfmt::skip]
 pub const ABSENT: &[Row] = &[
-    value(&["bcast-exclude"], "PATHS", "no libraries are copied").only(STEPS).is(Needless),
-    optional(&["compress"], "TYPE", "the copy that arrives is the same").only(STEPS).is(Needless),
+    optional(&["compress"], "TYPE", "the copy that arrives is the same").only(STEPS).reads(&[Each("COMPRESS")]).is(Needless),
     value(&["msg-timeout"], "SECONDS", "srun dials again for as long as its step runs").only(STEPS).is(Needless),
-    value(&["slurmd-debug"], "LEVEL", "a node's errors always reach srun").only(STEPS).is(Needless),
-    value(&["threads"], "N", "srun dials every node at once").letter(b'T').only(STEPS).is(Needless),
+    value(&["slurmd-debug"], "LEVEL", "a node's errors always reach srun").only(STEPS)
+        .reads(&[Of(Srun, "SLURMD_DEBUG")]).is(Needless),
+    value(&["threads"], "N", "srun dials every node at once").letter(b'T').only(STEPS).reads(&[Each("THREADS")]).is(Needless),
     value(&["treewidth"], "N", "srun dials every node at once").only(STEPS).is(Needless),
-    optional(&["send-libs"], "no", "no libraries are copied, so only `no` is taken").only(STEPS).reads(&[Each("SEND_LIBS")])
-        .sets(|_, value| step::libraries(value)),
-    flag(&["interactive"], "use --overlap --pty").only(STEPS),
+    optional(&["resv-ports"], "N", "pmi2 and pmix start without ports; a count above 0 is refused").only(STEPS)
+        .reads(&[Each("RESV_PORTS")]).is(Needless),
     flag(&["no-allocate"], "every step belongs to a job").letter(b'Z').only(STEPS),
 ];

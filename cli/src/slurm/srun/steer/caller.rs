@@ -19,7 +19,11 @@ impl Steering<'_> {
             SIGTERM | SIGHUP | SIGQUIT if self.is_cancelled => {}
             // A job that is stopped signals its script's srun too, and the tasks are owed KillWait.
             SIGTERM if is_in_job => self.set(Alarm::Terminate, SECOND / 2),
-            SIGTERM | SIGHUP | SIGQUIT => self.cancel(Duration::ZERO),
+            SIGTERM | SIGHUP => self.cancel(Duration::ZERO),
+            SIGQUIT => {
+                self.say("Quit");
+                self.cancel(Duration::ZERO);
+            }
             SIGWINCH => {
                 let size = self.terminal.as_ref().and_then(|terminal| terminal.size().ok());
                 size.into_iter().for_each(|size| self.nodes.send_all(ToStep::Resize(size)));

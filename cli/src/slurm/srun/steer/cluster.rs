@@ -61,6 +61,10 @@ impl Steering<'_> {
             }
             News::Heard(FromStep::Peer(message)) => self.relay(place, message),
             News::Heard(FromStep::Abort(abort)) => self.on_abort(&node, abort),
+            News::Heard(FromStep::Started(_)) => self.say_if_verbose(|| {
+                let share = self.steps.iter().flat_map(|it| &it.step.shares).nth(place);
+                format!("Node {node}, {} tasks started", share.map_or(0, |it| it.ranks.len()))
+            }),
             News::Heard(_) => {}
             News::Gone(end) => {
                 if end.as_ref().is_ok_and(|farewell| farewell.halt.is_some()) {
@@ -93,15 +97,17 @@ impl Steering<'_> {
 
     fn on_task_end(&mut self, node: &str, end: TaskEnd) {
         let has_failed = !self.tally.add(node, end).is_success();
-        if let Some(delay) = self.steps.iter().find_map(|it| it.part.step.stragglers) {
+        if let Some(delay) = self.straggling_time() {
             self.set(Alarm::Stragglers, delay);
         }
         if !has_failed {
+            self.say_if_verbose(|| format!("{node}: task {}: Completed", end.rank));
             return;
         }
         self.set(Alarm::TellFailures, GATHERING);
         let owner = self.steps.iter().rfind(|it| it.first_rank <= end.rank);
-        if owner.is_some_and(|it| it.part.step.kill_on_bad_exit) && !self.is_stopping {
+        if owner.is_some_and(|it| it.part.step.kill_on_bad_exit == Some(true)) && !self.is_stopping
+        {
             self.is_stopping = true;
             self.tell_failures(None);
             self.say_of_steps("Terminating");

@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::launch::Granted;
+use crate::client::Link;
 use crate::slurm::failure::Line;
 use crate::slurm::signals::Signals;
 use crate::slurm::step_io::{Nodes, Tally, Terminal, Writer, worse};
@@ -45,11 +46,12 @@ enum Alarm {
 
 pub struct Verdict {
     pub exit: ExitStatus,
-    /// The user ended it.
+    /// The user ended it with Ctrl-C. As in Slurm, after any other signal its job has failed.
     pub is_cancelled: bool,
 }
 
 pub struct Steering<'a> {
+    link: Link,
     steps: &'a [Granted],
     nodes: Nodes,
     writer: Writer,
@@ -76,16 +78,19 @@ pub struct Steering<'a> {
 
 impl<'a> Steering<'a> {
     pub fn new(
+        link: &Link,
         steps: &'a [Granted],
         nodes: Nodes,
         writer: Writer,
         terminal: Option<Terminal>,
+        tally: Tally,
         kill_wait: Duration,
     ) -> Self {
-        let (tally, alarms, interrupted, noticed, cause) = Default::default();
+        let (alarms, interrupted, noticed, cause) = Default::default();
         let [is_stopping, is_cancelled, has_failed] = [false; 3];
         let [has_told_stop, has_told_node_failure, has_heard_end] = [false; 3];
         Self {
+            link: link.clone(),
             steps,
             nodes,
             writer,
@@ -135,13 +140,25 @@ impl<'a> Steering<'a> {
             self.writer.trouble().is_some_and(|kind| kind != io::ErrorKind::BrokenPipe);
         let least = if self.has_failed || is_cut_short { FAILED } else { ExitStatus::default() };
         let exit = self.cause.unwrap_or_else(|| worse(self.tally.worst(), least));
-        Verdict { exit, is_cancelled: self.is_cancelled }
+        let is_interrupted = self.cause.is_some_and(|cause| cause.signal == Signal::SIGINT as u8);
+        Verdict { exit, is_cancelled: self.is_cancelled && is_interrupted }
     }
 
     fn say(&self, text: impl Into<String>) {
         if self.steps.first().is_some_and(|first| !first.part.conduct.quiet) {
             self.writer.say(Line::Named(text.into()));
         }
+    }
+
+    fn say_if_verbose(&self, text: impl FnOnce() -> String) {
+        if self.steps.first().is_some_and(|first| first.part.conduct.verbose) {
+            self.say(text());
+        }
+    }
+
+    /// From `--wait`.
+    fn straggling_time(&self) -> Option<Duration> {
+        self.steps.iter().find_map(|it| it.part.step.stragglers.filter(|time| !time.is_zero()))
     }
 
     fn say_of_steps(&self, what: &str) {
@@ -176,6 +193,17 @@ impl<'a> Steering<'a> {
         self.nodes.send_all(ToStep::Kill(true));
     }
 
+    /// Kills through the controller, which then knows who did it, or else without it.
+    fn kill_on_record(&mut self) {
+        for Granted { job, step, .. } in self.steps {
+            let (link, job, number) = (self.link.clone(), job.id.into(), step.id.number);
+            tokio::task::spawn_local(
+                async move { link.control_step(&job, number, None).await.ok() },
+            );
+        }
+        self.set(Alarm::Kill, SECOND);
+    }
+
     fn tell_stop(&mut self) {
         self.is_stopping = true;
         if !std::mem::replace(&mut self.has_told_stop, true) {
@@ -191,7 +219,11 @@ impl<'a> Steering<'a> {
         self.is_cancelled = true;
         self.say("forcing job termination");
         self.tell_stop();
-        self.set(Alarm::Kill, grace);
+        if grace.is_zero() {
+            self.kill_on_record()
+        } else {
+            self.set(Alarm::Kill, grace)
+        }
         self.set(Alarm::GiveUp, PATIENCE);
     }
 
@@ -201,13 +233,12 @@ impl<'a> Steering<'a> {
         match alarm {
             Alarm::TellFailures => self.tell_failures(None),
             Alarm::Stragglers if !self.is_stopping => {
-                let waited =
-                    self.steps.iter().find_map(|it| it.part.step.stragglers).unwrap_or_default();
+                let waited = self.straggling_time().unwrap_or_default();
                 self.say(format!("First task exited {}s ago", waited.as_secs()));
                 self.show_tasks();
                 self.say_of_steps("Terminating");
                 self.tell_stop();
-                self.kill();
+                self.kill_on_record();
             }
             Alarm::Stragglers | Alarm::Unexplained => {}
             Alarm::Terminate

@@ -1,10 +1,13 @@
-//! `--cpu-bind` and `--gpu-bind`: which of a step's CPUs and GPUs each task gets.
+//! `--cpu-bind`, `--gpu-bind` and `--mem-bind`: which of a step's resources each task gets.
+
+mod memory;
 
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use crate::limits::MAX_PER_NODE_COUNT;
 use crate::{IndexSet, ParseError, parse_number};
+pub use memory::{MemoryBind, MemoryRule};
 
 /// Room for a mask of 1,024 CPUs for each of 256 tasks.
 const MAX_BINDING_BYTES: usize = 128 << 10;
@@ -114,7 +117,20 @@ impl FromStr for CpuBind {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (verbose, rest) = split_verbosity(text)?;
-        let rule = match rest.split_once([':', '=']).unwrap_or((&rest, "")) {
+        Ok(Self { verbose, rule: CpuRule::parse(&rest, text)? })
+    }
+}
+
+impl CpuRule {
+    /// Of several rules the last counts. A list has commas of its own, and so ends the `words`.
+    fn parse(mut words: &str, text: &str) -> Result<Self, ParseError> {
+        while let Some((first, later)) = words.split_once(',')
+            && !first.contains([':', '='])
+        {
+            Self::parse(first, text)?;
+            words = later;
+        }
+        Ok(match words.split_once([':', '=']).unwrap_or((words, "")) {
             ("", "") => CpuRule::Automatic,
             ("no" | "none", "") => CpuRule::None,
             ("thread" | "threads" | "rank", "") => CpuRule::Threads,
@@ -133,8 +149,7 @@ impl FromStr for CpuBind {
                                map_cpu:LIST, mask_cpu:LIST, map_ldom:LIST and mask_ldom:LIST";
                 return Err(ParseError::new(text, problem));
             }
-        };
-        Ok(Self { verbose, rule })
+        })
     }
 }
 
@@ -205,7 +220,7 @@ mod tests {
     fn verbosity_stands_anywhere() {
         let cores = CpuBind { verbose: true, rule: CpuRule::Cores };
         assert_eq!(
-            ["v,cores", "CORES, verbose"].map(|it| it.parse::<CpuBind>().unwrap()),
+            ["v,sockets,cores", "CORES, verbose"].map(|it| it.parse::<CpuBind>().unwrap()),
             [cores.clone(), cores]
         );
         assert_eq!("".parse(), Ok(CpuBind::default()));
@@ -215,7 +230,7 @@ mod tests {
     #[test]
     fn a_bad_binding_is_refused_with_its_cause() {
         for (text, cause) in [
-            ("cores,sockets", "is none of"),
+            ("corse,sockets", "is none of"),
             ("map_cpu:", "not a whole number"),
             ("map_cpu:1*0", "not 1 or more"),
             ("map_cpu:70000", "too large"),
