@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use skerry_model::variables::{self, Table, shown};
+use skerry_model::variables::{self, Allocation, Table, shown};
 use skerry_model::{IndexSet, Job, OpenMode, PatternValues, Step, StepShare, Text};
 use skerry_supervisor::protocol::Limit;
 use skerry_supervisor::stream::{LimitNames, Mpi, StepLaunch, TaskLaunch, WindowSize};
@@ -59,6 +59,16 @@ impl Granted {
             node_position: 0,
             rank: 0,
         }
+    }
+
+    /// A step that asks for no memory in an existing job is told the job's, even if its caller has
+    /// cleared the variable, as Snakemake does.
+    fn inherited_memory(&self) -> Table {
+        let inherits = self.part.spec.resources.memory.is_none() && self.part.step.job.is_some();
+        let job = Allocation::of_job(&self.job).filter(|_| inherits);
+        let mut table = job.map(|job| job.request()).unwrap_or_default();
+        table.retain(|(name, _)| name.starts_with("SLURM_MEM_PER_"));
+        table
     }
 
     /// What every node of the step is told alike.
@@ -169,6 +179,7 @@ impl<'a> Planner<'a> {
             table = variables::of_steps(&Vec::from_iter(self.steps.iter().map(|it| &it.step)));
             table.extend(["SLURM_JOB_ID", "SLURM_JOBID"].map(|name| (name, shown(leader.job.id))));
         }
+        table.extend(granted.inherited_memory());
         if granted.part.step.is_named {
             table.push(("SLURM_JOB_NAME", Some(granted.step.name.clone())));
         }
