@@ -4,10 +4,12 @@
 
 mod arrays;
 mod binding;
+mod compatibility;
 mod confinement;
 mod crashes;
 mod dependencies;
 mod discovery;
+mod examples;
 mod fabric;
 mod gpu_requests;
 mod harness;
@@ -43,12 +45,15 @@ mod step_faults;
 mod step_listings;
 mod step_resources;
 mod submit_filter;
+mod suggestions;
 mod sysfs;
 #[path = "../../agent/src/discovery/sysfs/tests/tree.rs"]
 mod sysfs_tree;
 mod task_hooks;
 mod terminal;
 mod tokens;
+mod tools;
+mod tools_watching;
 mod topo;
 mod unkillable;
 mod up;

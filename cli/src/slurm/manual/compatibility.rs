@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Entry, Manual, Standing};
 use crate::slurm::COMMANDS;
 
-/// These share one table of options, and so one section.
-const SUBMITTERS: [&str; 3] = ["sbatch", "salloc", "srun"];
+/// These share one table of options, and so one section. Each has its prefix for variables.
+const SUBMITTERS: [(&str, &str); 3] =
+    [("sbatch", "SBATCH_"), ("salloc", "SALLOC_"), ("srun", "SLURM_")];
 const WIDTH: usize = 130;
 
 type Named = (&'static str, Manual);
@@ -14,11 +15,15 @@ type Named = (&'static str, Manual);
 pub fn compatibility_tables() -> String {
     let manuals = COMMANDS.iter().map(|command| (command.name, (command.manual)()));
     let (submitters, mut others): (Vec<Named>, Vec<Named>) =
-        manuals.partition(|(name, _)| SUBMITTERS.contains(name));
+        manuals.partition(|(name, _)| prefix_of(name).is_some());
     others.sort_by_key(|(name, _)| *name);
     let sections = Vec::from_iter([&submitters[..]].into_iter().chain(others.chunks(1)));
     let blocks = sections.iter().flat_map(|commands| section(commands));
     Vec::from_iter([overview(&sections)].into_iter().chain(blocks)).join("\n\n") + "\n"
+}
+
+fn prefix_of(command: &str) -> Option<&'static str> {
+    SUBMITTERS.into_iter().find(|(name, _)| *name == command).map(|(_, prefix)| prefix)
 }
 
 fn title(commands: &[Named]) -> String {
@@ -49,17 +54,38 @@ fn section(commands: &[Named]) -> Vec<String> {
         let label = if others == 0 { "Honoured".into() } else { format!("In {owners} only") };
         blocks.push(paragraph(&label, options));
     }
-    for (name, manual) in commands {
-        let usable = manual.entries(Standing::Honoured).chain(manual.entries(Standing::Needless));
-        let variables = usable.flat_map(|entry| &entry.variables).chain(&manual.variables);
-        let label = if commands.len() == 1 { String::new() } else { format!(" of {name}") };
-        blocks.push(paragraph(&format!("Variables{label}"), BTreeSet::from_iter(variables)));
-        blocks.extend(manual.lists.iter().map(|list| paragraph(&list.title, &list.words)));
+    match commands {
+        [(_, only)] => blocks.push(paragraph("Variables", variables(only))),
+        submitters => blocks.extend(variables_by_stem(submitters)),
     }
+    let lists = commands.iter().flat_map(|(_, manual)| &manual.lists);
+    blocks.extend(lists.map(|list| paragraph(&list.title, &list.words)));
     blocks.push(reasons(commands, Standing::Needless, "Needless"));
     blocks.push(reasons(commands, Standing::Unsupported, "Unsupported"));
     blocks.retain(|block| !block.is_empty());
     blocks
+}
+
+fn variables(manual: &Manual) -> BTreeSet<&str> {
+    let usable = manual.entries(Standing::Honoured).chain(manual.entries(Standing::Needless));
+    usable.flat_map(|entry| &entry.variables).chain(&manual.variables).map(String::as_str).collect()
+}
+
+/// First those that every command reads after its own prefix, then each command's others.
+fn variables_by_stem(submitters: &[Named]) -> Vec<String> {
+    let stems = |(name, manual): &Named| {
+        let stems =
+            variables(manual).into_iter().filter_map(|it| it.strip_prefix(prefix_of(name)?));
+        BTreeSet::from_iter(stems.map(String::from))
+    };
+    let shared = submitters.iter().map(stems).reduce(|a, b| &a & &b).unwrap_or_default();
+    let others = submitters.iter().map(|(name, manual)| {
+        let stem_is_shared = |it: &str| Some(shared.contains(it.strip_prefix(prefix_of(name)?)?));
+        let own = variables(manual).into_iter().filter(|it| stem_is_shared(it) != Some(true));
+        paragraph(&format!("Other variables of {name}"), own)
+    });
+    let label = "Variables, after `SBATCH_`, `SALLOC_` or, for srun, `SLURM_`";
+    [paragraph(label, &shared)].into_iter().chain(others).collect()
 }
 
 /// Each option once, in alphabetical order, with the commands that have it.

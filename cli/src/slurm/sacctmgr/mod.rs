@@ -76,6 +76,10 @@ pub fn manual() -> Manual {
         .with_verbs(verbs::keywords())
         .with_list("Entities", verbs::entities())
         .with_list("Unsupported commands and entities", verbs::refused())
+        .with_list(
+            "Unsupported settings",
+            settings::UNSUPPORTED.iter().map(|it| it.replace('|', "")),
+        )
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

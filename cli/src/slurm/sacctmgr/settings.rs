@@ -15,7 +15,7 @@ use crate::slurm::keyword;
 pub const PARENT_SHARES: u32 = i32::MAX as u32;
 
 /// Slurm's settings that nothing here would heed.
-const UNSUPPORTED: &[&str] = &[
+pub const UNSUPPORTED: &[&str] = &[
     "GrpJobsA|ccrue",
     "MaxJobsA|ccrue",
     "MaxJobsAccruePerAccount",

@@ -63,6 +63,7 @@ pub fn manual() -> Manual {
         options::OPTIONS,
         &[("SREPORT_TRES", "tres"), ("SREPORT_CLUSTER", "cluster")],
     )
+    .with_list("Reports", reports::names())
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

@@ -65,6 +65,11 @@ const REPORTS: &[Report] = &[
     report([JOB, "SizesByAccountA|ndWcKey"], Kind::Sizes(Label::Both), "Job Sizes", "Cluster,Accounts%-20"),
 ];
 
+/// As they are typed, such as `user TopUsage`.
+pub fn names() -> impl Iterator<Item = String> {
+    REPORTS.iter().map(|report| format!("{} {}", report.family.name(), report.name.name()))
+}
+
 pub fn find(family: &str, name: Option<&str>) -> Outcome<&'static Report> {
     let mut reports = REPORTS.iter().filter(|report| report.family.accepts(family));
     let Some(first) = reports.clone().next() else {
