@@ -222,7 +222,7 @@ pub fn end_of(outcome: Outcome) -> End {
         explanation: outcome.explanation.into(),
         epilog_failure: outcome.epilog_failure.into(),
         // A script runs on its job's first node, which needs no naming.
-        usage: outcome.usage.map(|usage| crate::step::usage_of(usage, "")),
+        usage: outcome.usage.as_deref().map(|&usage| crate::step::usage_of(usage, "").into()),
     }
 }
 

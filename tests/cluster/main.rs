@@ -19,6 +19,7 @@ mod hooks;
 mod input;
 mod joining;
 mod limits;
+mod listing_fields;
 mod listings;
 mod logins;
 mod manuals;

@@ -196,7 +196,7 @@ impl Jobs {
             // A watcher passes on its steps' ends before it ends itself.
             biased;
             Some((attempt, news)) = self.news.1.recv() => return match news {
-                News::StepEnded(outcome) => self.on_step(attempt, outcome.number, Some(outcome)),
+                News::StepEnded(outcome) => self.on_step(attempt, outcome.number, Some(*outcome)),
                 News::Progress(progress) => self.ledger.on_progress(attempt, progress),
                 News::Stuck(stuck) => self.on_stuck(attempt, stuck),
             },

@@ -23,7 +23,7 @@ pub enum Event {
 
 /// What a supervisor tells before its last word.
 pub enum News {
-    StepEnded(StepOutcome),
+    StepEnded(Box<StepOutcome>),
     Progress(Progress),
     Stuck(Stuck),
 }

@@ -30,7 +30,7 @@ pub struct End {
     /// Empty unless the `Epilog` has failed.
     pub epilog_failure: Text,
     /// Of the script, if it ran here.
-    pub usage: Option<ResourceUsage>,
+    pub usage: Option<Box<ResourceUsage>>,
 }
 
 impl End {
@@ -48,6 +48,7 @@ impl End {
     fn report(&self, attempt: AttemptId, now: Timestamp) -> AttemptEnd {
         let Self { cause, exit, at, explanation, epilog_failure, usage } = self.clone();
         let epilog = EpilogReport { is_running: false, failure: epilog_failure };
+        let usage = usage.map(|usage| *usage);
         AttemptEnd { attempt, cause, exit, ago: now.since(at), explanation, epilog, usage }
     }
 }

@@ -5,20 +5,21 @@ mod gpus;
 mod memory;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use prost::Message;
-use skerry_model::{CpuBind, CpuRule, ExitStatus, GpuBind, GpuRule, ResourceUsage, Step};
+use skerry_model::{CpuBind, CpuRule, ExitStatus, GpuBind, GpuRule, Step};
 use skerry_model::{StepShare, StepStop, TimeLimit, Timestamp};
 use skerry_proto::Wire;
-use skerry_supervisor::protocol::{StepOutcome, Usage};
+use skerry_supervisor::protocol::StepOutcome;
 use skerry_supervisor::stream::{Halt, StepLaunch, StepPlan, TaskPlacement};
 
 use self::cpus::StepCpus;
 use self::memory::StepMemory;
+pub use self::usage::usage_of;
 use crate::environment::{self, Inherited, Task};
 use crate::jobs::Terms;
 use crate::ledger::StepResult;
@@ -133,15 +134,5 @@ pub fn result_of(outcome: StepOutcome, node: &str) -> StepResult {
         stop: stop.map(|pair| pair.0),
         at: Timestamp(outcome.ended),
         usage: usage_of(outcome.usage, node),
-    }
-}
-
-pub fn usage_of(usage: Usage, node: &str) -> ResourceUsage {
-    ResourceUsage {
-        user_cpu: Duration::from_micros(usage.user_cpu),
-        system_cpu: Duration::from_micros(usage.system_cpu),
-        max_rss: usage.max_rss,
-        max_rss_rank: usage.max_rss_rank,
-        max_rss_node: node.into(),
     }
 }

@@ -17,6 +17,7 @@ pub mod protocol;
 mod step;
 pub mod stream;
 mod supervise;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod timer;

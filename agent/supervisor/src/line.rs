@@ -78,7 +78,7 @@ impl Line {
     /// Tells as many of the steps' outcomes as the agent has room for, and then the progress.
     pub fn tell_steps(&mut self) {
         while let Some(&outcome) = self.untold.first().and_then(|next| self.ended_steps.get(next))
-            && self.send(Report::StepEnded(outcome))
+            && self.send(Report::StepEnded(outcome.into()))
         {
             self.untold.pop_first();
         }

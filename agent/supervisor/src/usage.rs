@@ -12,23 +12,15 @@ use nix::unistd::{SysconfVar, sysconf};
 use prost::Message;
 
 use crate::protocol::{Inspection, TaskReading, Usage};
+use crate::tally::Tally;
 use crate::tree;
 
 /// How often the memory of a task or a script is added up with that of its children.
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
+/// The first look comes sooner, so that short tasks have a size too.
+pub const FIRST_SAMPLE: Duration = Duration::from_secs(1);
 
 impl Usage {
-    /// As the kernel tells it to whoever collects a process.
-    pub(crate) fn of_ended(usage: &libc::rusage) -> Self {
-        let microseconds = |time| TimeVal::from(time).num_microseconds().unsigned_abs();
-        Self {
-            user_cpu: microseconds(usage.ru_utime),
-            system_cpu: microseconds(usage.ru_stime),
-            max_rss: usage.ru_maxrss.try_into().unwrap_or(0),
-            max_rss_rank: 0,
-        }
-    }
-
     /// Adds the processor time of the children that this process has collected.
     pub(crate) fn with_ended_children(mut self) -> Self {
         let microseconds = |time: TimeVal| time.num_microseconds().unsigned_abs();
@@ -96,18 +88,8 @@ fn ticks_of(pid: i32) -> Option<(u64, u64)> {
     Some((ticks(11)? + ticks(13)?, ticks(12)? + ticks(14)?))
 }
 
-/// In units of 1024 bytes: what the processes have resident together, or the most that one of them
-/// ever had, if that is more.
-pub fn resident(processes: &[i32]) -> u64 {
-    let (mut together, mut most) = (0, 0);
-    for status in processes.iter().filter_map(|pid| fs::read(format!("/proc/{pid}/status")).ok()) {
-        together += tree::status_number(&status, "VmRSS:").unwrap_or(0);
-        most = most.max(tree::status_number(&status, "VmHWM:").unwrap_or(0));
-    }
-    together.max(most)
-}
-
 /// Of processes that count as one task.
 pub fn of_tree(processes: &[i32]) -> Usage {
-    Usage { max_rss: resident(processes), ..Usage::default() }.with_processes(processes)
+    Usage { max_rss: Tally::of_live(processes).peak_resident, ..Usage::default() }
+        .with_processes(processes)
 }

@@ -34,7 +34,7 @@ const OPTIONS: &[Opt<()>] = {
         named(&["sort-by-time"], Some(b't'), Nothing, "Order calls by total time"),
         named(&["sort-by-time2"], Some(b'T'), Nothing, "Order calls by mean time"),
         named(&["json"], None, OptionalValue("v0.0.42"), "As JSON"),
-        named(&["yaml"], None, OptionalValue(""), ""),
+        named(&["yaml"], None, OptionalValue("v0.0.42"), "The same, as YAML"),
         named(&["cluster", "clusters"], Some(b'M'), Value("NAME"), "This cluster's name, or `all`"),
         named(&["help", "usage"], Some(b'h'), Nothing, "Print this help"),
         named(&["version"], Some(b'V'), Nothing, "Print the version"),
@@ -63,7 +63,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
 }
 
 fn run(given: &getopt::Parsed<()>, out: &mut dyn Write) -> Outcome<()> {
-    let as_json = json::is_asked_for(given)?;
+    let dialect = json::Dialect::latest_among(given)?;
     let mut client = Client::new().map_err(Failure::error)?;
     if given.has("cluster") {
         clusters::ask_and_check(&mut client, &given.joined("cluster"))?;
@@ -87,9 +87,9 @@ fn run(given: &getopt::Parsed<()>, out: &mut dyn Write) -> Outcome<()> {
     let (calls, callers) =
         (sorted(figures.calls.clone(), key), sorted(figures.callers.clone(), key));
     let report = Report { at: time::now(), figures, calls, callers };
-    if as_json {
+    if let Some(dialect) = dialect {
         let cluster = clusters::own_name(&mut client)?;
-        return Ok(json::write_object(out, "statistics", &cluster, report.json())?);
+        return Ok(dialect.write_object(out, "statistics", &cluster, report.json())?);
     }
     Ok(report.write(out)?)
 }

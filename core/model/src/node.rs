@@ -120,6 +120,8 @@ pub struct NodeView {
     pub reservation: String,
     /// It is in an active reservation for maintenance.
     pub maintenance: bool,
+    /// Since when the oldest of the jobs that it is being kept for has waited.
+    pub awaited_since: Option<Timestamp>,
     pub last_busy: Option<Timestamp>,
     pub load: Option<NodeLoad>,
 }

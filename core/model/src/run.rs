@@ -92,6 +92,8 @@ pub struct Run {
     pub preemption: Option<crate::Preemption>,
     /// A magnetic reservation took it in, which the job had not named.
     pub drawn_in: bool,
+    /// It started ahead of a job of higher priority that was waiting for the same nodes.
+    pub backfilled: bool,
     /// Those that have not finished, in the order of their numbers.
     pub steps: Vec<Arc<Step>>,
     pub next_step: StepNumber,

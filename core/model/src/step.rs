@@ -126,6 +126,8 @@ pub struct ResourceUsage {
     pub max_rss: u64,
     pub max_rss_rank: u32,
     pub max_rss_node: String,
+    /// None until a task has ended, and in records from before these were kept.
+    pub tasks: Option<Box<crate::TaskUsage>>,
 }
 
 impl ResourceUsage {
@@ -135,6 +137,9 @@ impl ResourceUsage {
         if other.max_rss > self.max_rss {
             (self.max_rss, self.max_rss_rank) = (other.max_rss, other.max_rss_rank);
             self.max_rss_node.clone_from(&other.max_rss_node);
+        }
+        if let Some(more) = &other.tasks {
+            self.tasks.get_or_insert_default().add(more);
         }
     }
 }

@@ -243,10 +243,26 @@ impl Snapshot {
         }
     }
 
+    /// The nodes that are being kept, each with when the oldest of those jobs became eligible.
+    fn awaited_nodes(&self) -> BTreeMap<&str, skerry_model::Timestamp> {
+        let mut awaited = BTreeMap::new();
+        for (&id, plan) in self.plans.iter() {
+            let waiting = self.job(id).filter(|job| job.run.is_none());
+            let Some(since) = waiting.and_then(|job| job.eligible) else { continue };
+            for node in plan.nodes.names() {
+                let oldest = awaited.entry(node.as_str()).or_insert(since);
+                *oldest = since.min(*oldest);
+            }
+        }
+        awaited
+    }
+
     pub fn cluster(&self) -> ClusterView {
+        let awaited = self.awaited_nodes();
         let view = |(index, node): (usize, &Arc<Node>)| {
             let parts = self.partitions.iter().filter(|part| part.members.contains(index));
-            let view = node.view(parts.map(|part| part.partition.name.clone()).collect());
+            let mut view = node.view(parts.map(|part| part.partition.name.clone()).collect());
+            view.awaited_since = awaited.get(node.name()).copied();
             self.reservations.mark(index, view)
         };
         let mut nodes: Vec<_> = self.nodes.iter().enumerate().map(view).collect();

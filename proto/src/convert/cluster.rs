@@ -45,6 +45,7 @@ structs! {
         record, contact, address, hostname, port, sockets, cores_per_socket, threads_per_core, memory,
         tmp_disk, weight, features, gpus, gres, pretend, partitions, allocated_cpus, allocated_memory,
         allocated_gpus, allocated_gres, completing, only_completing, reservation, maintenance, last_busy, load,
+        awaited_since,
     }
     LicenseView { name, total, used }
 }

@@ -44,7 +44,7 @@ structs! {
     Preemption { by, mode, at, until }
     Promise { partition, shares, limit, leaving, lending, due }
     Run {
-        preemption, drawn_in,
+        preemption, drawn_in, backfilled,
         billing, priority,
         partition, started, shares, suspension_changed, time_suspended, steps, next_step, step_exit,
         hooks, lacked_memory,

@@ -14,7 +14,10 @@ structs! {
         explanation,
     }
     StepShare { node, ranks, cores, cpus, memory, gpus, gres, released }
-    ResourceUsage { user_cpu, system_cpu, max_rss, max_rss_rank, max_rss_node }
+    ResourceUsage { user_cpu, system_cpu, max_rss, max_rss_rank, max_rss_node, tasks }
+    TaskUsage { cpu, resident, mapped, faults, read, written, homes }
+    Spread { tasks, total, max, max_rank, min, min_rank }
+    TaskHome { rank, node }
     StepRequest {
         name, command, resources, without_gres, exact, overlap, relative, distribution, time_limit,
         source_host, source_pid, pack, whole, all_gpus,

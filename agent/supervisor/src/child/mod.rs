@@ -22,7 +22,8 @@ use nix::sys::signal::SigSet;
 use nix::unistd::{ForkResult, chdir, fork};
 
 use crate::cgroup::Leaf;
-use crate::protocol::{Cause, Outcome, Plan, StopReason, Usage};
+use crate::protocol::{Cause, Outcome, Plan, StopReason};
+use crate::tally::{Tally, TrafficMeter};
 pub use script::Script;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,7 +32,7 @@ pub struct Exit {
     pub signal: u32,
     pub dumped_core: bool,
     /// Of the process and of those that it waited for.
-    pub usage: Usage,
+    pub usage: Tally,
 }
 
 impl Exit {
@@ -42,9 +43,9 @@ impl Exit {
 }
 
 /// Collects the children that have ended, and tells whether any is left.
-pub fn reap_all(mut on_exit: impl FnMut(i32, Exit)) -> bool {
+pub fn reap_all(meter: &TrafficMeter, mut on_exit: impl FnMut(i32, Exit)) -> bool {
     loop {
-        match reap() {
+        match reap(meter) {
             Ok(Some((pid, exit))) => on_exit(pid, exit),
             Ok(None) => return true,
             Err(_) => return false,
@@ -52,14 +53,30 @@ pub fn reap_all(mut on_exit: impl FnMut(i32, Exit)) -> bool {
     }
 }
 
+/// Collects none. It spares the meter the many wakings at which no child has ended.
+fn has_ended_child() -> nix::Result<bool> {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+    // SAFETY: a `siginfo_t` holds only numbers, outlives the call, and after it is of SIGCHLD or zero.
+    unsafe {
+        let mut child = std::mem::zeroed::<libc::siginfo_t>();
+        Errno::result(libc::waitid(libc::P_ALL, 0, &mut child, flags))?;
+        Ok(child.si_pid() != 0)
+    }
+}
+
 /// A child that has ended, if any has. Fails when there is no child at all.
-fn reap() -> nix::Result<Option<(i32, Exit)>> {
+fn reap(meter: &TrafficMeter) -> nix::Result<Option<(i32, Exit)>> {
+    if !has_ended_child()? {
+        return Ok(None);
+    }
     // SAFETY: an `rusage` holds only numbers.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
     let flags = libc::WNOHANG | libc::__WALL;
     // SAFETY: both outlive the call. nix's own wrapper loses deaths by real-time signals.
-    let pid = Errno::result(unsafe { libc::wait4(-1, &mut status, flags, &mut usage) })?;
-    let mut exit = Exit { usage: Usage::of_ended(&usage), ..Exit::default() };
+    let collect = || Errno::result(unsafe { libc::wait4(-1, &mut status, flags, &mut usage) });
+    let (pid, traffic) = meter.around(collect);
+    let (pid, usage) = (pid?, Tally::of_ended(&usage, traffic));
+    let mut exit = Exit { usage, ..Exit::default() };
     if libc::WIFSIGNALED(status) {
         exit.signal = libc::WTERMSIG(status).unsigned_abs();
         exit.dumped_core = libc::WCOREDUMP(status);

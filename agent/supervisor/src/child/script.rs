@@ -22,8 +22,9 @@ use super::{identity, launch_failed, spawn, streams};
 use crate::Folder;
 use crate::cgroup::Leaf;
 use crate::connection::MAX_PACKET_BYTES;
-use crate::protocol::{Batch, Cause, Outcome, Plan, Usage};
-use crate::usage::{SAMPLE_INTERVAL, resident};
+use crate::protocol::{Batch, Cause, Outcome, Plan};
+use crate::tally::Tally;
+use crate::usage::{FIRST_SAMPLE, SAMPLE_INTERVAL};
 
 /// The script's process, as its supervisor knows it.
 pub struct Script {
@@ -33,8 +34,8 @@ pub struct Script {
     epilog: Option<i32>,
     /// Holds an [`Outcome`] if the child failed before it became the script.
     failures: File,
-    /// The time of its processes that have ended, and the most memory that was seen in use.
-    usage: Usage,
+    /// Of its processes that have ended, with the most memory that was seen in use.
+    usage: Tally,
     next_sample: Instant,
 }
 
@@ -49,7 +50,7 @@ impl Script {
             report.write_all(&failure.encode_to_vec()).ok();
             streams::error(&failure.explanation);
         })?;
-        let (usage, next_sample) = (Usage::default(), Instant::now() + SAMPLE_INTERVAL);
+        let (usage, next_sample) = (Tally::default(), Instant::now() + FIRST_SAMPLE);
         Ok(Self { pid, exit: None, epilog: None, failures: failures.into(), usage, next_sample })
     }
 
@@ -76,10 +77,8 @@ impl Script {
     }
 
     /// Counts in the script's own process, or one that it left behind.
-    pub fn charge(&mut self, ended: Usage) {
-        self.usage.user_cpu += ended.user_cpu;
-        self.usage.system_cpu += ended.system_cpu;
-        self.usage.note_peak(0, ended.max_rss);
+    pub fn charge(&mut self, ended: Tally) {
+        self.usage.add(ended);
     }
 
     pub fn next_sample(&self) -> Instant {
@@ -88,7 +87,7 @@ impl Script {
 
     /// The kernel keeps each process's own peak. Only a look finds that of all of them together.
     pub fn sample_memory(&mut self, processes: &[i32]) {
-        self.usage.note_peak(0, resident(processes));
+        self.usage.add(Tally::of_live(processes));
         self.next_sample = Instant::now() + SAMPLE_INTERVAL;
     }
 
@@ -101,7 +100,7 @@ impl Script {
             _ => {
                 // A script that is itself unkillable has no status.
                 let Exit { code, signal, .. } = self.exit.unwrap_or_else(Exit::killed);
-                Outcome { code, signal, usage: Some(self.usage), ..outcome }
+                Outcome { code, signal, usage: Some(self.usage.into_usage().into()), ..outcome }
             }
         }
     }

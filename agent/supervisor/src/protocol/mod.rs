@@ -202,7 +202,7 @@ pub enum Report {
     Ended(Outcome),
     /// Each new connection hears again of those that have not been forgotten.
     #[prost(message, tag = "2")]
-    StepEnded(StepOutcome),
+    StepEnded(Box<StepOutcome>),
     /// The prolog has succeeded. Each new connection hears it again.
     #[prost(bool, tag = "30")]
     Prepared(bool),
@@ -263,8 +263,8 @@ pub struct Outcome {
     #[prost(bytes, tag = "30")]
     pub epilog_failure: Vec<u8>,
     /// Of the script and what it started, steps aside.
-    #[prost(message, optional, tag = "15")]
-    pub usage: Option<Usage>,
+    #[prost(message, optional, boxed, tag = "15")]
+    pub usage: Option<Box<Usage>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

@@ -89,6 +89,43 @@ pub struct Usage {
     pub max_rss: u64,
     #[prost(uint32, tag = "4")]
     pub max_rss_rank: u32,
+    /// Unset until a task has ended.
+    #[prost(message, optional, tag = "5")]
+    pub tasks: Option<Spreads>,
+}
+
+/// How the tasks that have ended differ, in the units of a [`TaskReading`]. Memory is their peak.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Spreads {
+    #[prost(message, required, tag = "1")]
+    pub cpu: Spread,
+    #[prost(message, required, tag = "2")]
+    pub resident: Spread,
+    #[prost(message, required, tag = "3")]
+    pub mapped: Spread,
+    #[prost(message, required, tag = "4")]
+    pub faults: Spread,
+    #[prost(message, required, tag = "5")]
+    pub read: Spread,
+    #[prost(message, required, tag = "6")]
+    pub written: Spread,
+}
+
+/// One quantity, over the tasks of which it is known.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Spread {
+    #[prost(uint32, tag = "1")]
+    pub tasks: u32,
+    #[prost(uint64, tag = "2")]
+    pub total: u64,
+    #[prost(uint64, tag = "3")]
+    pub max: u64,
+    #[prost(uint32, tag = "4")]
+    pub max_rank: u32,
+    #[prost(uint64, tag = "5")]
+    pub min: u64,
+    #[prost(uint32, tag = "6")]
+    pub min_rank: u32,
 }
 
 /// One task with its child processes, as they are now.

@@ -31,7 +31,7 @@ enum State {
     },
     /// Its process has gone, and may have left others behind.
     Sweeping {
-        outcome: StepOutcome,
+        outcome: Box<StepOutcome>,
         until: Instant,
     },
 }
@@ -71,8 +71,8 @@ impl Step {
 
     /// Its processes stay behind as the job's, whose end deals with them.
     fn given_up(&self, number: u32) -> StepOutcome {
-        let outcome = match self.state {
-            State::Sweeping { outcome, .. } => outcome,
+        let outcome = match &self.state {
+            State::Sweeping { outcome, .. } => **outcome,
             _ => self.outcome(number, Exit::killed()),
         };
         StepOutcome { has_survivors: true, ..outcome }
@@ -256,7 +256,7 @@ impl Roster {
             self.steps.remove(&number);
             self.ended.push(outcome);
         } else {
-            step.state = State::Sweeping { outcome, until: Instant::now() };
+            step.state = State::Sweeping { outcome: outcome.into(), until: Instant::now() };
         }
     }
 
@@ -292,7 +292,7 @@ impl Roster {
                     if tree::kill_orphans(step.pid, &self.folder.step_marker(number), &others) == 0
                         && is_clear
                     {
-                        self.ended.push(*outcome);
+                        self.ended.push(**outcome);
                         return false;
                     }
                 }

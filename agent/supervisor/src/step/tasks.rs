@@ -9,18 +9,19 @@ use crate::child::{Exit, cannot};
 use crate::mpi::Server;
 use crate::protocol::{TaskReading, Usage};
 use crate::stream::{TaskEnd, TaskPlacement, WindowSize};
+use crate::tally::Tally;
 use crate::{tree, usage};
 
 #[derive(Default)]
 pub struct Tasks {
-    /// Each one's rank, by its process.
-    running: BTreeMap<i32, u32>,
+    /// Each one's rank and the memory that it was seen to use, by its process.
+    running: BTreeMap<i32, (u32, Tally)>,
     /// The ends that wait for their tasks' epilogs, by the process of each.
     epilogs: BTreeMap<i32, TaskEnd>,
     terminals: Vec<Terminal>,
     /// The highest code and signal so far.
     pub highest: (u32, u32),
-    /// Only the memory is filled in.
+    /// The sums of processor time are not filled in.
     peak: Usage,
 }
 
@@ -48,7 +49,8 @@ impl Tasks {
                 streams: streams.each_ref().map(AsFd::as_fd),
             };
             let failed = |error| cannot("start task", launch.rank.to_string().as_bytes(), error);
-            self.running.insert(task.start(program).map_err(failed)?, launch.rank);
+            let pid = task.start(program).map_err(failed)?;
+            self.running.insert(pid, (launch.rank, Tally::default()));
             self.terminals.extend(terminal);
         }
         Ok(())
@@ -81,10 +83,11 @@ impl Tasks {
 
     /// None for a process that is no task.
     fn on_exit(&mut self, pid: i32, exit: Exit) -> Option<TaskEnd> {
-        let rank = self.running.remove(&pid)?;
+        let (rank, mut tally) = self.running.remove(&pid)?;
         let Exit { code, signal, dumped_core, usage } = exit;
         self.highest = self.highest.max((code, signal));
-        self.peak.note_peak(rank, usage.max_rss);
+        tally.add(usage);
+        self.peak.note_end(rank, tally);
         Some(TaskEnd { rank, code, signal, dumped_core })
     }
 
@@ -94,13 +97,14 @@ impl Tasks {
 
     /// The kernel keeps each process's own peak. Only a look finds that of a task with its children.
     pub fn sample_memory(&mut self) {
-        for (&pid, &rank) in &self.running {
-            self.peak.note_peak(rank, usage::resident(&family(pid)));
+        for (&pid, (rank, tally)) in &mut self.running {
+            tally.add(Tally::of_live(&family(pid)));
+            self.peak.note_peak(*rank, tally.peak_resident);
         }
     }
 
     pub fn readings(&self) -> Vec<TaskReading> {
-        self.running.iter().map(|(&pid, &rank)| usage::reading(rank, &family(pid))).collect()
+        self.running.iter().map(|(&pid, &(rank, _))| usage::reading(rank, &family(pid))).collect()
     }
 
     /// Without the processor time of what still runs.

@@ -116,7 +116,9 @@ impl Supervisor {
                 self.cause = Cause::NodeFault;
             }
             let mut ended = None;
-            child::reap_all(|pid, exit| ended = ended.or((pid == process.pid).then_some(exit)));
+            child::reap_all(&self.meter, |pid, exit| {
+                ended = ended.or((pid == process.pid).then_some(exit))
+            });
             while let Some((command, descriptors)) = self.next_command(line, folder) {
                 heed(self, command, descriptors);
             }

@@ -22,6 +22,7 @@ use crate::line::Line;
 use crate::protocol::{Cause, Clock, Command, Outcome, Plan, Presence};
 use crate::protocol::{JobStatus, Signal, StopReason, Target, VERSION};
 use crate::step::Roster;
+use crate::tally::TrafficMeter;
 use crate::timer::{Alarm, Timer};
 use crate::wait::{KILL_ROUND, LONGEST_WAIT, take_signals, wait};
 use crate::{Folder, tree, usage};
@@ -80,6 +81,7 @@ fn stop_of(reason: i32) -> (StopReason, Cause) {
 struct Supervisor {
     plan: Plan,
     signals: SignalFd,
+    meter: TrafficMeter,
     timer: Timer,
     phase: Phase,
     script: Option<Script>,
@@ -118,6 +120,7 @@ impl Supervisor {
         Ok(Self {
             plan,
             signals,
+            meter: TrafficMeter::open(),
             timer,
             phase,
             script,
@@ -253,7 +256,9 @@ impl Supervisor {
 
     /// Collects the children that have ended, and tells whether any is left.
     fn reap(&mut self, folder: &Folder) -> bool {
-        let has_children = child::reap_all(|pid, exit| self.on_exit(pid, exit, folder));
+        let meter = std::mem::take(&mut self.meter);
+        let has_children = child::reap_all(&meter, |pid, exit| self.on_exit(pid, exit, folder));
+        self.meter = meter;
         let may_kill = match self.phase {
             Phase::Running => true,
             // A shell dies of SIGTERM at once, while its `srun` still has the tasks' last words to write.

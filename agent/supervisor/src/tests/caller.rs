@@ -46,7 +46,7 @@ impl Job {
 
     pub fn step_outcome(&self) -> StepOutcome {
         match eventually(|| self.agent().report().ok()) {
-            Some(Report::StepEnded(outcome)) => outcome,
+            Some(Report::StepEnded(outcome)) => *outcome,
             _ => panic!("the job ended first"),
         }
     }

@@ -89,6 +89,7 @@ pub fn start(job: &mut Job, nodes: &[&str]) {
         time_suspended: Duration::ZERO,
         preemption: None,
         drawn_in: false,
+        backfilled: false,
         steps: Vec::new(),
         next_step: Default::default(),
         step_exit: Default::default(),
@@ -138,6 +139,7 @@ pub fn cluster() -> ClusterView {
         completing: false,
         reservation: String::new(),
         maintenance: false,
+        awaited_since: None,
         last_busy: None,
         load: None,
     };

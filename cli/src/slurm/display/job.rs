@@ -95,6 +95,16 @@ pub fn requested_tres(view: &JobView) -> skerry_model::Tres {
     skerry_model::Tres::from(view.requested).billed_at(view.requested_billing)
 }
 
+/// The one that the job would be charged to today.
+pub fn association<'a>(
+    job: &Job,
+    accounts: &'a skerry_model::Accounts,
+) -> Option<&'a skerry_model::Association> {
+    let account = str::from_utf8(job.spec.account.as_bytes()).ok()?;
+    let partition = job.partitions().first().map_or("", String::as_str);
+    accounts.association_for(&job.owner.user, account, partition).map(AsRef::as_ref)
+}
+
 /// The node that runs the script.
 pub fn batch_host(job: &Job) -> Option<&str> {
     Some(&job.run.as_ref()?.shares.first()?.node)

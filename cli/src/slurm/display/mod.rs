@@ -7,6 +7,7 @@ pub mod job;
 pub mod node;
 pub mod reservation;
 pub mod step;
+pub mod task_list;
 pub mod time;
 pub mod tres;
 

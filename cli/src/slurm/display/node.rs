@@ -1,8 +1,13 @@
 //! A node's state in Slurm's terms.
 
 use std::fmt::{self, Display};
+use std::time::Duration;
 
 use skerry_model::{ClusterView, Contact, NodeView, Outage, Partition, Uid};
+
+/// How long a job has waited before its nodes show as planned. It is Slurm's usual pause between
+/// plans, and keeps the states from flickering as short jobs follow each other.
+const PLANNED_AFTER: Duration = Duration::from_secs(30);
 
 /// In Slurm's order, by which listings sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,6 +22,8 @@ pub enum BaseState {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeState {
+    /// What it has free is being kept for a waiting job.
+    pub planned: bool,
     pub maintenance: bool,
     pub reserved: bool,
     pub not_responding: bool,
@@ -37,7 +44,10 @@ impl NodeState {
         };
         let not_responding = node.contact == Contact::Lost;
         let (maintenance, reserved) = (node.maintenance, !node.reservation.is_empty());
+        let has_room = matches!(base, BaseState::Idle | BaseState::Mixed) && !node.record.drained;
+        let is_long_ago = |since| super::time::now().since(since) >= PLANNED_AFTER;
         Self {
+            planned: has_room && node.awaited_since.is_some_and(is_long_ago),
             maintenance,
             reserved,
             base,
@@ -69,6 +79,7 @@ impl NodeState {
             BaseState::Allocated => ("alloc", "allocated"),
             BaseState::Mixed => ("mix", "mixed"),
             BaseState::Idle if self.reserved => ("resv", "reserved"),
+            BaseState::Idle if self.planned => ("plnd", "planned"),
             BaseState::Idle => ("idle", "idle"),
             BaseState::Unknown => ("unk", "unknown"),
         }
@@ -80,6 +91,7 @@ impl NodeState {
             _ if self.maintenance && !self.shows_as_maintenance() => "$",
             (true, _) => "*",
             (false, true) => "+",
+            _ if self.planned && self.base == BaseState::Mixed && !self.completing => "-",
             (false, false) => "",
         };
         fmt::from_fn(move |f| write!(f, "{name}{mark}"))
@@ -110,6 +122,7 @@ impl NodeState {
             (self.drain, "DRAIN"),
             (self.maintenance, "MAINTENANCE"),
             (self.reserved, "RESERVED"),
+            (self.planned, "PLANNED"),
             (self.not_responding, "NOT_RESPONDING"),
         ];
         words.into_iter().filter_map(|(set, word)| set.then_some(word)).collect()
@@ -151,6 +164,21 @@ pub fn version(node: &NodeView) -> Option<&'static str> {
 mod tests {
     use super::*;
     use crate::slurm::display::fixtures;
+
+    #[test]
+    fn a_node_with_room_is_planned_once_its_job_has_waited_a_while() {
+        let (long_ago, not_yet) = (fixtures::STARTED, skerry_model::Timestamp::NEVER);
+        for (allocated_cpus, since, expected) in [
+            (0, long_ago, "plnd planned IDLE+PLANNED"),
+            (1, long_ago, "mix- mixed- MIXED+PLANNED"),
+            (16, long_ago, "alloc allocated ALLOCATED"),
+            (0, not_yet, "idle idle IDLE"),
+        ] {
+            let (idle, awaited_since) = (fixtures::cluster().nodes.remove(0), Some(since));
+            let state = NodeState::of(&NodeView { allocated_cpus, awaited_since, ..idle });
+            assert_eq!(format!("{} {} {state}", state.compact(), state.long()), expected);
+        }
+    }
 
     #[test]
     fn a_reservation_renames_an_idle_node_and_maintenance_marks_a_busy_one() {

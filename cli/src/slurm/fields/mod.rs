@@ -69,8 +69,8 @@ impl<C> Column<C> {
         })?;
         let width = match width.map(|width| (width.strip_prefix('-'), width)) {
             Some((Some(digits), _)) => -parse_number::<i16>(digits).ok()?,
+            None | Some((None, "")) => 0,
             Some((None, digits)) => parse_number(digits).ok()?,
-            None => 0,
         };
         Some(Self { field, width: if width == 0 { field.width } else { width } })
     }

@@ -1,13 +1,16 @@
-//! `--json`, in the shape of Slurm 24.11's `data_parser/v0.0.42`.
+//! `--json` and `--yaml`. Objects are built in the shape of Slurm 24.11's `data_parser/v0.0.42`.
 
+mod dialect;
 mod job;
 mod node;
+mod older;
 mod partition;
 mod reservation;
 mod step;
 #[cfg(test)]
 mod tests;
 pub mod value;
+mod yaml;
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -18,6 +21,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 use skerry_model::Text;
 
+pub use dialect::{Dialect, Notation, asks_for_parsers, write_parsers};
 pub use job::{Jobs, exit_code};
 pub use node::node;
 pub use partition::partition;
@@ -27,9 +31,7 @@ pub(crate) use value::object;
 pub use value::{infinite, moment, number, text};
 
 use super::display::{time, user_name};
-use super::failure::{Failure, Outcome};
-
-const VERSION: &str = "v0.0.42";
+use super::failure::Outcome;
 
 /// What a document lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,31 +67,17 @@ impl Subject {
 
 /// Checks the value of `--json=`, which may be empty.
 pub fn check_version(wanted: &str) -> Outcome<()> {
-    match wanted.trim_start_matches("data_parser/") {
-        "" | "latest" | VERSION => Ok(()),
-        _ => Err(Failure::error(format!(
-            "--json={wanted} is not supported; the one data parser is {VERSION}"
-        ))),
-    }
+    Dialect::read(Notation::Json, wanted)?.only_latest().map(drop)
 }
 
-/// Whether `--json` was given. `--yaml` is refused.
-pub fn is_asked_for(given: &super::getopt::Parsed<()>) -> Outcome<bool> {
-    if given.has("yaml") {
-        return Err(Failure::error("--yaml is not supported; use --json"));
-    }
-    given.values("json").try_for_each(|version| check_version(&version))?;
-    Ok(given.has("json"))
-}
-
-fn meta(cluster: &str) -> Value {
+fn meta(dialect: Dialect, cluster: &str) -> Value {
     let group = Group::from_gid(Gid::current()).ok().flatten().map(|group| group.name);
     let command = std::env::args_os().map(|word: OsString| text(&word.into()));
     object! {
         "plugin": object! {
             "type": "",
             "name": "",
-            "data_parser": format!("data_parser/{VERSION}"),
+            "data_parser": dialect.parser(),
             "accounting_storage": "",
         },
         "client": object! {
@@ -145,37 +133,62 @@ pub fn write(
     cluster: &str,
     items: impl IntoIterator<Item = Value>,
 ) -> io::Result<()> {
-    let (key, moments) = subject.keys();
-    write_envelope(out, key, &Streamed(RefCell::new(items.into_iter())), moments, cluster)
+    Dialect::JSON.write(out, subject, cluster, items)
 }
 
-/// For a document that holds one object, and no list.
-pub fn write_object(
-    out: &mut dyn Write,
-    key: &str,
-    cluster: &str,
-    object: Value,
-) -> io::Result<()> {
-    write_envelope(out, key, &object, &[], cluster)
+impl Dialect {
+    /// Writes the items in Slurm's envelope.
+    pub fn write(
+        self,
+        out: &mut dyn Write,
+        subject: Subject,
+        cluster: &str,
+        items: impl IntoIterator<Item = Value>,
+    ) -> io::Result<()> {
+        let (key, moments) = subject.keys();
+        let items =
+            items.into_iter().map(|item| self.spell(older::reshape(item, subject, self.shape)));
+        let rest = self.trailer(moments, cluster);
+        match self.notation {
+            Notation::Json => write_json(out, key, &Streamed(RefCell::new(items)), &rest),
+            Notation::Yaml => yaml::write(out, |document| document.list(key, items), &rest),
+        }
+    }
+
+    /// For a document whose content is built at once.
+    pub fn write_object(
+        self,
+        out: &mut dyn Write,
+        key: &str,
+        cluster: &str,
+        object: Value,
+    ) -> io::Result<()> {
+        let (object, rest) = (self.spell(object), self.trailer(&[], cluster));
+        match self.notation {
+            Notation::Json => write_json(out, key, &object, &rest),
+            Notation::Yaml => yaml::write(out, |document| document.entry(key, &object), &rest),
+        }
+    }
+
+    /// The entries that follow the content.
+    fn trailer(self, moments: &[&'static str], cluster: &str) -> Vec<(&'static str, Value)> {
+        let moments = moments.iter().map(|&key| (key, moment(Some(time::now()))));
+        let troubles = ["errors", "warnings"].map(|key| (key, value::empty_list()));
+        let all = moments.chain([("meta", meta(self, cluster))]).chain(troubles);
+        all.map(|(key, value)| (key, self.spell(value))).collect()
+    }
 }
 
-fn write_envelope(
+fn write_json(
     out: &mut dyn Write,
     key: &str,
     content: &impl Serialize,
-    moments: &[&str],
-    cluster: &str,
+    rest: &[(&str, Value)],
 ) -> io::Result<()> {
     let mut serializer = serde_json::Serializer::pretty(Harmless(out));
     let mut document = serializer.serialize_map(None)?;
     document.serialize_entry(key, content)?;
-    for key in moments {
-        document.serialize_entry(key, &moment(Some(time::now())))?;
-    }
-    document.serialize_entry("meta", &meta(cluster))?;
-    for key in ["errors", "warnings"] {
-        document.serialize_entry(key, &value::empty_list())?;
-    }
+    rest.iter().try_for_each(|(key, value)| document.serialize_entry(key, value))?;
     document.end()?;
     writeln!(out)
 }

@@ -59,3 +59,32 @@ fn a_document_keeps_users_text_whole_and_harmless() {
     assert_eq!(document["errors"], json!([]));
     assert_eq!(document["meta"]["slurm"]["cluster"], "test");
 }
+
+fn job_as(parser: &str) -> Value {
+    let (dialect, mut out) = (Dialect::read(Notation::Json, parser).unwrap(), Vec::new());
+    dialect
+        .write(&mut out, Subject::Jobs, "test", [Jobs::new(&cluster()).job(&killed(5))])
+        .unwrap();
+    serde_json::from_slice::<Value>(&out).unwrap()["jobs"][0].take()
+}
+
+#[test]
+fn an_older_parser_gives_its_own_shape() {
+    let job = job_as("data_parser/v0.0.41");
+    assert_eq!([&job["minimum_switches"], &job["job_resources"]["cpus"]], [0, 4]);
+    assert_eq!(job.get("required_switches"), None);
+    let resources = &job_as("v0.0.40")["job_resources"];
+    assert_eq!([&resources["allocated_cores"], &resources["allocated_hosts"]], [4, 2]);
+    let cores = json!({ "0": { "cores": { "0": "allocated", "1": "allocated" } } });
+    assert_eq!(resources["allocated_nodes"][1]["sockets"], cores);
+}
+
+#[test]
+fn complex_values_stand_bare() {
+    let job = job_as("latest+fast+complex");
+    let fields = ["end_time", "tasks_per_core", "array_task_id", "comment"].map(|key| &job[key]);
+    assert_eq!(json!(fields), json!([1_700_000_065, "Infinity", null, null]));
+    for unknown in ["v0.0.39", "v0.0.42+simple", "42"] {
+        assert!(Dialect::read(Notation::Yaml, unknown).is_err(), "{unknown}");
+    }
+}

@@ -9,7 +9,8 @@ use skerry_model::{ExitStatus, Job, JobKind, JobState, Resource, ResourceUsage, 
 use super::fields::Content;
 use super::run::{Fate, Run, RunStep, Span};
 use super::site::Site;
-use super::usage::{Figure, Measure, Reading, readings};
+use super::usage::{Figure, Measure, Reading, reading};
+use crate::slurm::display::task_list::TaskListRoom;
 use crate::slurm::display::time::{clock, timestamp_or};
 use crate::slurm::display::{job as show, or};
 use crate::slurm::fields::{Table, Units};
@@ -18,6 +19,7 @@ pub struct Report<'a> {
     pub table: Table<Content>,
     pub units: Units,
     pub expands_patterns: bool,
+    pub task_list_room: TaskListRoom,
     pub site: &'a Site,
 }
 
@@ -86,7 +88,27 @@ impl Row<'_> {
     }
 
     pub fn id(&self) -> String {
-        with_suffix(show::id(self.job), self.step)
+        match self.job.array.as_deref().filter(|array| array.task().is_none()) {
+            Some(it) => format!("{}_[{}]", it.array_id, self.report.task_list_room.abridge(it)),
+            None => with_suffix(show::id(self.job), self.step),
+        }
+    }
+
+    /// Tells this run from every other, as the index of Slurm's database does.
+    pub fn index(&self) -> u64 {
+        u64::from(self.job.restarts) << 32 | u64::from(self.job.id.0)
+    }
+
+    /// The index as Slurm spells a unique id: `s`, and 13 digits of Crockford's base 32.
+    pub fn unique_id(&self) -> String {
+        const DIGITS: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
+        let digit = |place: u32| char::from(DIGITS[(self.index() >> (5 * place) & 31) as usize]);
+        ['s'].into_iter().chain((0..13).rev().map(digit)).collect()
+    }
+
+    /// No frequency is ever set, which Slurm spells differently for the script.
+    pub fn frequency(&self) -> String {
+        if self.step.is_some_and(|step| step.number.is_none()) { "0" } else { "Unknown" }.into()
     }
 
     pub fn span(&self) -> Span {
@@ -157,27 +179,40 @@ impl Row<'_> {
         self.text(&streams(self.job, self.report.expands_patterns)[which])
     }
 
-    /// One measure or, without any, all that are known, each under its name.
-    pub fn used(
+    pub fn used(&self, step: &RunStep, measure: Measure, figure: Figure, told: Told) -> String {
+        let reading = reading(self.run, step, measure, figure);
+        reading.and_then(|reading| told(&reading, self.report.units)).unwrap_or_default()
+    }
+
+    /// Those of the measures that are known, each under its name.
+    pub fn all_used(
         &self,
         step: &RunStep,
-        measure: Option<Measure>,
+        measures: &[Measure],
         figure: Figure,
-        told: fn(&Reading<'_>, Units) -> Option<String>,
+        told: Told,
     ) -> String {
-        let tell = |reading: Reading<'_>| {
-            let text = told(&reading, self.report.units)?;
-            match measure {
-                Some(wanted) => (wanted == reading.measure).then_some(text),
-                None => Some(format!("{}={text}", reading.measure.name())),
-            }
-        };
-        Vec::from_iter(readings(self.run, step, figure).into_iter().filter_map(tell)).join(",")
+        let pairs = measures.iter().filter_map(|&measure| {
+            let text = self.used(step, measure, figure, told);
+            (!text.is_empty()).then(|| format!("{}={text}", measure.name()))
+        });
+        Vec::from_iter(pairs).join(",")
     }
 }
 
+/// What a field tells of a reading.
+type Told = fn(&Reading<'_>, Units) -> Option<String>;
+
 pub fn amount(reading: &Reading<'_>, units: Units) -> Option<String> {
     Some(reading.spell(units))
+}
+
+/// Slurm gives the fields of the disk in megabytes, whatever the units.
+pub fn megabytes(reading: &Reading<'_>, _: Units) -> Option<String> {
+    Some(match reading.amount {
+        0 => "0".into(),
+        bytes => format!("{:.2}M", bytes as f64 / f64::from(1 << 20)),
+    })
 }
 
 pub fn node(reading: &Reading<'_>, _: Units) -> Option<String> {

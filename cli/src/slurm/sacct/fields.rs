@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use skerry_model::{Resource, Timestamp};
 
-use super::cells::{Row, amount, cpu_time, node, node_list, rank, with_suffix};
+use super::cells::{Row, amount, cpu_time, megabytes, node, node_list, rank, with_suffix};
+use super::flags::Flag;
+use super::options::fatal;
 use super::run::{RunStep, reason};
 use super::site::Needs;
-use super::usage::{Figure, Measure};
+use super::usage::{Figure, Measure, PUT_OUT, TAKEN_IN};
 use crate::slurm::display::time::{clock, limit_clock, timestamp_or};
 use crate::slurm::display::{job as show, list, or};
 use crate::slurm::failure::{Failure, Outcome};
@@ -42,13 +44,13 @@ pub const FIELDS: &[Field<Content>] = {
         field("AllocNodes", 10, Any(|r| r.allocated().amount(&Resource::Node).to_string())),
         field("AllocTRES", 10, Any(|r| r.tres(r.allocated()))),
         field("AssocID", 7, Any(|r| shown(r.report.site.association(r.job).map(|it| it.id.0)))),
-        field("AveCPU", 10, OfStep(|r, step| r.used(step, Some(Cpu), Average, amount))),
+        field("AveCPU", 10, OfStep(|r, step| r.used(step, Cpu, Average, amount))),
         field("AveCPUFreq", 10, Blank),
-        field("AveDiskRead", 14, Blank),
-        field("AveDiskWrite", 14, Blank),
-        field("AvePages", 10, Blank),
-        field("AveRSS", 10, OfStep(|r, step| r.used(step, Some(Memory), Average, amount))),
-        field("AveVMSize", 10, Blank),
+        field("AveDiskRead", 14, OfStep(|r, step| r.used(step, Read, Average, megabytes))),
+        field("AveDiskWrite", 14, OfStep(|r, step| r.used(step, Written, Average, megabytes))),
+        field("AvePages", 10, OfStep(|r, step| r.used(step, Faults, Average, amount))),
+        field("AveRSS", 10, OfStep(|r, step| r.used(step, Memory, Average, amount))),
+        field("AveVMSize", 10, OfStep(|r, step| r.used(step, Mapped, Average, amount))),
         field("BlockID", 16, Blank),
         field("Cluster", 10, Any(|r| r.report.site.cluster.clone())),
         field("Comment", 14, OfJob(|r| r.text(&r.report.site.comment(r.job)))),
@@ -58,7 +60,7 @@ pub const FIELDS: &[Field<Content>] = {
         field("Container", 19, Blank),
         uncut("CPUTime", 10, Any(|r| clock(Duration::from_secs(r.cpu_seconds_held())).to_string())),
         uncut("CPUTimeRAW", 10, Any(|r| r.cpu_seconds_held().to_string())),
-        field("DBIndex", -21, Blank),
+        field("DBIndex", -21, Any(|r| r.index().to_string())),
         field("DerivedExitCode", 15, OfJob(|r| r.job.derived_exit().to_string())),
         uncut("Elapsed", 10, Any(|r| clock(r.span().elapsed()).to_string())),
         uncut("ElapsedRaw", 10, Any(|r| r.span().elapsed().as_secs().to_string())),
@@ -67,7 +69,7 @@ pub const FIELDS: &[Field<Content>] = {
         field("ExitCode", 8, Any(|r| r.exit())),
         field("Extra", 14, Blank),
         field("FailedNode", 8, OfJob(|r| shown(r.job.ending.as_ref().and_then(|it| it.failed_node.as_ref())))),
-        field("Flags", 19, Blank),
+        field("Flags", 19, OfJob(|r| shown(list(Vec::from_iter(Flag::of(r.job).map(Flag::word)))))),
         uncut("GID", 6, OfJob(|r| r.job.owner.gid.to_string())),
         field("Group", 9, OfJob(|r| r.job.owner.group.clone())),
         field("JobID", -12, Any(|r| r.id())),
@@ -75,25 +77,25 @@ pub const FIELDS: &[Field<Content>] = {
         field("JobName", 10, Any(|r| r.text(r.step.map_or(&r.job.spec.name, |step| &step.name)))),
         field("Layout", 9, OfStep(|_, step| step.layout.to_string())),
         field("Licenses", 10, OfJob(|r| shown(list(&r.job.spec.resources.licenses)))),
-        field("MaxDiskRead", 12, Blank),
-        field("MaxDiskReadNode", 15, Blank),
-        field("MaxDiskReadTask", 15, Blank),
-        field("MaxDiskWrite", 12, Blank),
-        field("MaxDiskWriteNode", 16, Blank),
-        field("MaxDiskWriteTask", 16, Blank),
-        field("MaxPages", 8, Blank),
-        field("MaxPagesNode", 12, Blank),
-        field("MaxPagesTask", 14, Blank),
-        field("MaxRSS", 10, OfStep(|r, step| r.used(step, Some(Memory), Max, amount))),
-        field("MaxRSSNode", 10, OfStep(|r, step| r.used(step, Some(Memory), Max, node))),
-        field("MaxRSSTask", 10, OfStep(|r, step| r.used(step, Some(Memory), Max, rank))),
-        field("MaxVMSize", 10, Blank),
-        field("MaxVMSizeNode", 14, Blank),
-        field("MaxVMSizeTask", 14, Blank),
+        field("MaxDiskRead", 12, OfStep(|r, step| r.used(step, Read, Max, megabytes))),
+        field("MaxDiskReadNode", 15, OfStep(|r, step| r.used(step, Read, Max, node))),
+        field("MaxDiskReadTask", 15, OfStep(|r, step| r.used(step, Read, Max, rank))),
+        field("MaxDiskWrite", 12, OfStep(|r, step| r.used(step, Written, Max, megabytes))),
+        field("MaxDiskWriteNode", 16, OfStep(|r, step| r.used(step, Written, Max, node))),
+        field("MaxDiskWriteTask", 16, OfStep(|r, step| r.used(step, Written, Max, rank))),
+        field("MaxPages", 8, OfStep(|r, step| r.used(step, Faults, Max, amount))),
+        field("MaxPagesNode", 12, OfStep(|r, step| r.used(step, Faults, Max, node))),
+        field("MaxPagesTask", 14, OfStep(|r, step| r.used(step, Faults, Max, rank))),
+        field("MaxRSS", 10, OfStep(|r, step| r.used(step, Memory, Max, amount))),
+        field("MaxRSSNode", 10, OfStep(|r, step| r.used(step, Memory, Max, node))),
+        field("MaxRSSTask", 10, OfStep(|r, step| r.used(step, Memory, Max, rank))),
+        field("MaxVMSize", 10, OfStep(|r, step| r.used(step, Mapped, Max, amount))),
+        field("MaxVMSizeNode", 14, OfStep(|r, step| r.used(step, Mapped, Max, node))),
+        field("MaxVMSizeTask", 14, OfStep(|r, step| r.used(step, Mapped, Max, rank))),
         field("McsLabel", 12, Blank),
-        field("MinCPU", 10, OfStep(|r, step| r.used(step, Some(Cpu), Min, amount))),
-        field("MinCPUNode", 10, OfStep(|r, step| r.used(step, Some(Cpu), Min, node))),
-        field("MinCPUTask", 10, OfStep(|r, step| r.used(step, Some(Cpu), Min, rank))),
+        field("MinCPU", 10, OfStep(|r, step| r.used(step, Cpu, Min, amount))),
+        field("MinCPUNode", 10, OfStep(|r, step| r.used(step, Cpu, Min, node))),
+        field("MinCPUTask", 10, OfStep(|r, step| r.used(step, Cpu, Min, rank))),
         uncut("NCPUS", 10, Any(|r| r.cpus().to_string())),
         field("NNodes", 8, Any(|r| r.requested(&Resource::Node, show::totals(&r.run.view).nodes))),
         field("NodeList", 15, Any(|r| r.step.map_or_else(|| node_list(r.job), |step| step.nodes.to_string()))),
@@ -107,10 +109,10 @@ pub const FIELDS: &[Field<Content>] = {
         field("QOSRAW", 6, OfJob(|r| shown(r.report.site.qos_id(r.job)))),
         field("QOSREQ", 10, Blank),
         field("Reason", 22, OfJob(|r| reason(&r.run.view).word().into())),
-        field("ReqCPUFreq", 10, OfJob(|_| "Unknown".into())),
-        field("ReqCPUFreqGov", 13, OfJob(|_| "Unknown".into())),
-        field("ReqCPUFreqMax", 13, OfJob(|_| "Unknown".into())),
-        field("ReqCPUFreqMin", 13, OfJob(|_| "Unknown".into())),
+        field("ReqCPUFreq", 10, Any(|r| r.frequency())),
+        field("ReqCPUFreqGov", 13, Any(|r| r.frequency())),
+        field("ReqCPUFreqMax", 13, Any(|r| r.frequency())),
+        field("ReqCPUFreqMin", 13, Any(|r| r.frequency())),
         uncut("ReqCPUS", 8, Any(|r| r.requested(&Resource::Cpu, r.run.view.requested.cpus))),
         field("ReqMem", 10, OfJob(|r| r.report.units.megabytes(r.run.view.requested.memory.0))),
         field("ReqNodes", 8, Any(|r| r.requested(&Resource::Node, r.run.view.requested.nodes))),
@@ -118,7 +120,7 @@ pub const FIELDS: &[Field<Content>] = {
         field("Reservation", 20, OfJob(|r| r.job.spec.reservation.clone())),
         field("ReservationId", 8, Blank),
         field("Restarts", 8, OfJob(|r| r.job.restarts.to_string())),
-        field("SLUID", 14, Blank),
+        field("SLUID", 14, Any(|r| r.unique_id())),
         field("Start", 19, Any(|r| r.start())),
         field("State", 10, Any(|r| r.state())),
         field("StdErr", 20, OfJob(|r| r.stream(2))),
@@ -132,22 +134,22 @@ pub const FIELDS: &[Field<Content>] = {
         field("Timelimit", 10, OfJob(|r| limit_clock(r.run.view.time_limit).to_string())),
         field("TimelimitRaw", 10, OfJob(|r| or(r.run.view.time_limit.duration().map(|it| it.as_secs() / 60), "UNLIMITED").to_string())),
         field("TotalCPU", 10, Any(|r| cpu_time(r.usage().user_cpu.saturating_add(r.usage().system_cpu)))),
-        field("TRESUsageInAve", 14, OfStep(|r, step| r.used(step, None, Average, amount))),
-        field("TRESUsageInMax", 14, OfStep(|r, step| r.used(step, None, Max, amount))),
-        field("TRESUsageInMaxNode", 18, OfStep(|r, step| r.used(step, None, Max, node))),
-        field("TRESUsageInMaxTask", 18, OfStep(|r, step| r.used(step, None, Max, rank))),
-        field("TRESUsageInMin", 14, OfStep(|r, step| r.used(step, None, Min, amount))),
-        field("TRESUsageInMinNode", 18, OfStep(|r, step| r.used(step, None, Min, node))),
-        field("TRESUsageInMinTask", 18, OfStep(|r, step| r.used(step, None, Min, rank))),
-        field("TRESUsageInTot", 14, OfStep(|r, step| r.used(step, None, Total, amount))),
-        field("TRESUsageOutAve", 15, Blank),
-        field("TRESUsageOutMax", 15, Blank),
-        field("TRESUsageOutMaxNode", 19, Blank),
-        field("TRESUsageOutMaxTask", 19, Blank),
-        field("TRESUsageOutMin", 15, Blank),
-        field("TRESUsageOutMinNode", 19, Blank),
-        field("TRESUsageOutMinTask", 19, Blank),
-        field("TRESUsageOutTot", 15, Blank),
+        field("TRESUsageInAve", 14, OfStep(|r, step| r.all_used(step, TAKEN_IN, Average, amount))),
+        field("TRESUsageInMax", 14, OfStep(|r, step| r.all_used(step, TAKEN_IN, Max, amount))),
+        field("TRESUsageInMaxNode", 18, OfStep(|r, step| r.all_used(step, TAKEN_IN, Max, node))),
+        field("TRESUsageInMaxTask", 18, OfStep(|r, step| r.all_used(step, TAKEN_IN, Max, rank))),
+        field("TRESUsageInMin", 14, OfStep(|r, step| r.all_used(step, TAKEN_IN, Min, amount))),
+        field("TRESUsageInMinNode", 18, OfStep(|r, step| r.all_used(step, TAKEN_IN, Min, node))),
+        field("TRESUsageInMinTask", 18, OfStep(|r, step| r.all_used(step, TAKEN_IN, Min, rank))),
+        field("TRESUsageInTot", 14, OfStep(|r, step| r.all_used(step, TAKEN_IN, Total, amount))),
+        field("TRESUsageOutAve", 15, OfStep(|r, step| r.all_used(step, PUT_OUT, Average, amount))),
+        field("TRESUsageOutMax", 15, OfStep(|r, step| r.all_used(step, PUT_OUT, Max, amount))),
+        field("TRESUsageOutMaxNode", 19, OfStep(|r, step| r.all_used(step, PUT_OUT, Max, node))),
+        field("TRESUsageOutMaxTask", 19, OfStep(|r, step| r.all_used(step, PUT_OUT, Max, rank))),
+        field("TRESUsageOutMin", 15, OfStep(|r, step| r.all_used(step, PUT_OUT, Min, amount))),
+        field("TRESUsageOutMinNode", 19, OfStep(|r, step| r.all_used(step, PUT_OUT, Min, node))),
+        field("TRESUsageOutMinTask", 19, OfStep(|r, step| r.all_used(step, PUT_OUT, Min, rank))),
+        field("TRESUsageOutTot", 15, OfStep(|r, step| r.all_used(step, PUT_OUT, Total, amount))),
         uncut("UID", 6, OfJob(|r| r.job.owner.uid.to_string())),
         field("User", 9, OfJob(|r| r.job.owner.user.clone())),
         field("UserCPU", 10, Any(|r| cpu_time(r.usage().user_cpu))),
@@ -178,20 +180,22 @@ pub fn needs(columns: &[Column<Content>]) -> Needs {
     Needs { accounts: has("AssocID") || has("QOSRAW"), partitions: has("ReqTRES") }
 }
 
+fn unknown(item: &str) -> Failure {
+    let name = item.split('%').next().unwrap_or_default();
+    let former = [("AllocGRES", "AllocTRES"), ("ReqGRES", "ReqTRES")];
+    match former.into_iter().find(|(old, _)| old.eq_ignore_ascii_case(name)) {
+        Some((old, new)) => fatal(format!("{old} has been removed, please use {new}")),
+        None => Failure::error(format!("Invalid field requested: \"{item}\""))
+            .because("`sacct --helpformat` lists the fields")
+            .suggesting(name, FIELDS.iter().map(|it| it.name)),
+    }
+}
+
 /// `ALL` stands for every field, and `ALL%20` gives them all that width.
 pub fn columns(format: &str) -> Outcome<Vec<Column<Content>>> {
     let mut columns = Vec::new();
     for item in comma_list(format) {
-        let read = |text: &str| {
-            Column::read(FIELDS, text).ok_or_else(|| {
-                Failure::error(format!("Invalid field requested: \"{item}\""))
-                    .because("`sacct --helpformat` lists the fields")
-                    .suggesting(
-                        item.split('%').next().unwrap_or(item),
-                        FIELDS.iter().map(|it| it.name),
-                    )
-            })
-        };
+        let read = |text: &str| Column::read(FIELDS, text).ok_or_else(|| unknown(item));
         let (name, width) = item.split_at(item.find('%').unwrap_or(item.len()));
         if name.eq_ignore_ascii_case("all") {
             for field in &FIELDS[..FIELDS.len() - OWN_FIELDS] {

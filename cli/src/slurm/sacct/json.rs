@@ -6,9 +6,10 @@ use serde_json::Value;
 use skerry_model::{JobState, MemoryRequest, ResourceUsage, Timestamp, Tres, Uid};
 
 use super::cells::{node_list, streams, with_suffix};
+use super::flags::Flag;
 use super::run::{Fate, Run, RunStep, Span, reason};
 use super::site::Site;
-use super::usage::{Figure, readings};
+use super::usage::{Figure, Measure, PUT_OUT, TAKEN_IN, reading};
 use crate::slurm::display::{job as show, list, user_name};
 use crate::slurm::json::value::{empty_list, minutes, or_zero, shown, unset};
 use crate::slurm::json::{exit_code, moment, number, object, text};
@@ -28,15 +29,27 @@ fn tres(tres: &Tres, site: &Site) -> Value {
     site.tracked_of(tres).map(|(it, count)| resource(&it.to_string(), count, site)).collect()
 }
 
-fn used(run: &Run, step: &RunStep, figure: Figure, site: &Site) -> Value {
-    let objects = readings(run, step, figure).into_iter().map(|reading| {
-        let mut object = resource(reading.measure.name(), reading.amount, site);
-        if let Some((node, rank)) = reading.task {
-            (object["task"], object["node"]) = (rank.into(), node.into());
-        }
-        object
-    });
-    objects.collect()
+fn used(run: &Run, step: &RunStep, measures: &[Measure], site: &Site) -> Value {
+    let list = |figure| {
+        let readings = measures.iter().filter_map(|&measure| reading(run, step, measure, figure));
+        let mut objects = Vec::from_iter(readings.map(|reading| {
+            let mut object = resource(reading.measure.name(), reading.amount, site);
+            if let Some((node, rank)) = reading.task {
+                (object["task"], object["node"]) = (rank.into(), node.into());
+            }
+            object
+        }));
+        // Tools pick from these lists by position, and Slurm's go by id.
+        objects
+            .sort_by_key(|object| object["id"].as_u64().filter(|&id| id > 0).unwrap_or(u64::MAX));
+        objects
+    };
+    object! {
+        "max": list(Figure::Max),
+        "min": list(Figure::Min),
+        "average": list(Figure::Average),
+        "total": list(Figure::Total),
+    }
 }
 
 /// What a job's `time` and a step's have in common.
@@ -83,18 +96,8 @@ fn step(run: &Run, step: &RunStep, site: &Site) -> Value {
         "task": object! { "distribution": text(&step.layout) },
         "tres": object! {
             // Slurm's word for what tasks take in, as opposed to what they write out.
-            "requested": object! {
-                "max": used(run, step, Figure::Max, site),
-                "min": used(run, step, Figure::Min, site),
-                "average": used(run, step, Figure::Average, site),
-                "total": used(run, step, Figure::Total, site),
-            },
-            "consumed": object! {
-                "max": empty_list(),
-                "min": empty_list(),
-                "average": empty_list(),
-                "total": empty_list(),
-            },
+            "requested": used(run, step, TAKEN_IN, site),
+            "consumed": used(run, step, PUT_OUT, site),
             "allocated": tres(&step.allocated, site),
         },
     }
@@ -146,7 +149,7 @@ pub fn job(run: &Run, site: &Site) -> Value {
         "exit_code": exit_code(run.fate.exit),
         "extra": "",
         "failed_node": shown(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
-        "flags": empty_list(),
+        "flags": Value::from_iter(Flag::of(job).map(Flag::json_word)),
         "group": job.owner.group.as_str(),
         "het": object! {
             "job_id": job.component.map_or(0, |component| component.leader.0),

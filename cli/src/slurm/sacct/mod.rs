@@ -2,6 +2,7 @@
 
 mod cells;
 mod fields;
+mod flags;
 mod json;
 mod options;
 mod run;
@@ -18,6 +19,7 @@ use std::io::{self, Write};
 
 use skerry_model::{Job, JobId, Timestamp};
 
+use super::display::task_list::TaskListRoom;
 use super::display::time;
 use super::failure::{Failure, Line, Outcome};
 use super::fields::write_names;
@@ -45,8 +47,8 @@ pub fn manual() -> Manual {
         all.filter(move |it| matches!(it.content, fields::Content::Blank) == are_blank)
             .map(|it| it.name)
     };
-    Manual::with_variables(USAGE, options::OPTIONS, &[("SACCT_FORMAT", "format")])
-        .reading(["SLURM_TIME_FORMAT"])
+    Manual::with_variables(USAGE, options::OPTIONS, options::VARIABLES)
+        .reading(["SLURM_BITSTR_LEN", "SLURM_TIME_FORMAT"])
         .with_list("Fields", names(false))
         .with_list("Fields that stay empty", names(true))
 }
@@ -60,6 +62,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         writeln!(out, "{}", crate::VERSION_LINE)?;
     } else if options.has("helpformat") {
         write_names(out, fields::FIELDS)?;
+    } else if options.asks_for_parsers() {
+        super::json::write_parsers(out)?;
     } else {
         report(&options, out)?;
     }
@@ -87,15 +91,16 @@ fn report(options: &Options, out: &mut dyn Write) -> Outcome<()> {
     match output {
         Output::Table(table) => {
             let (units, expands_patterns) = (options.units()?, options.has("expand-patterns"));
-            let report = Report { table, units, expands_patterns, site: &site };
+            let task_list_room = TaskListRoom::read(super::table::variable);
+            let report = Report { table, units, expands_patterns, task_list_room, site: &site };
             let lines = in_order(&mut client, &selection, &site, |run| report.lines_of(&run))?;
             report.table.write_heading(out)?;
             lines.into_iter().try_for_each(|lines: io::Result<_>| out.write_all(&lines?))?;
         }
-        Output::Json => {
+        Output::Document(dialect) => {
             let runs = in_order(&mut client, &selection, &site, |run| run)?;
             let objects = runs.iter().map(|run| json::job(run, &site));
-            super::json::write(out, super::json::Subject::History, &site.cluster, objects)?;
+            dialect.write(out, super::json::Subject::History, &site.cluster, objects)?;
         }
         Output::Stored(content) => {
             for job in in_order(&mut client, &selection, &site, |run| run.view.job)? {

@@ -11,7 +11,7 @@ use super::stored::Stored;
 use crate::slurm::failure::{Failure, Line, Outcome};
 use crate::slurm::fields::{Style, Table, Units};
 use crate::slurm::getopt::{self, Operands, Opt, Parsed, Takes, named};
-use crate::slurm::json;
+use crate::slurm::json::{self, Dialect};
 
 #[rustfmt::skip]
 pub const OPTIONS: &[Opt<()>] = {
@@ -33,6 +33,7 @@ pub const OPTIONS: &[Opt<()>] = {
         named(&["wckeys"], Some(b'W'), Value("KEYS"), "Jobs with these wckeys"),
         named(&["constraints"], Some(b'C'), Value("FEATURES"), "Jobs whose constraint names all of these"),
         named(&["reason"], Some(b'R'), Value("REASONS"), "Jobs that are kept back for one of these"),
+        named(&["flags"], Some(b'F'), Value("FLAGS"), "Jobs with one of these in their Flags, such as SchedBackfill"),
         named(&["nnodes"], Some(b'i'), Value("MIN[-MAX]"), "Jobs that were given so many nodes"),
         named(&["ncpus"], Some(b'I'), Value("MIN[-MAX]"), "Jobs that were given so many CPUs"),
         named(&["timelimit-min"], Some(b'k'), Value("LIMIT"), "Jobs with this time limit or, with -K, at least it"),
@@ -53,7 +54,8 @@ pub const OPTIONS: &[Opt<()>] = {
         named(&["units"], None, Value("K|M|G|T|P"), "Give sizes in this unit"),
         named(&["noconvert"], None, Nothing, "Give sizes in the unit in which they are counted"),
         named(&["expand-patterns"], None, Nothing, "Fill in the % patterns of StdIn, StdOut and StdErr"),
-        named(&["json"], None, OptionalValue("VERSION"), "Print JSON"),
+        named(&["json"], None, OptionalValue("PARSER"), "Every field, as JSON; `list` names the parsers"),
+        named(&["yaml"], None, OptionalValue("PARSER"), "The same, as YAML"),
         named(&["batch-script"], Some(b'B'), Nothing, "Print the scripts of the jobs named with -j"),
         named(&["env-vars"], None, Nothing, "Print the environments with which they were submitted"),
         named(&["clusters"], Some(b'M'), Value("NAMES"), "This cluster's name, or all"),
@@ -62,23 +64,21 @@ pub const OPTIONS: &[Opt<()>] = {
         named(&["verbose"], Some(b'v'), Nothing, "Tell the window"),
         named(&["help", "usage"], Some(b'h'), Nothing, "Print this help"),
         named(&["version"], Some(b'V'), Nothing, "Print the version"),
-        named(&["completion"], Some(b'c'), Nothing, ""),
-        named(&["file"], Some(b'f'), Value("FILE"), ""),
-        named(&["flags"], Some(b'F'), Value("FLAGS"), ""),
-        named(&["yaml"], None, OptionalValue("VERSION"), ""),
+        named(&["completion"], Some(b'c'), Nothing, "Not supported: no completion log is written"),
+        named(&["file"], Some(b'f'), Value("FILE"), "Not supported: no completion log is written"),
     ]
 };
 
-const UNSUPPORTED: [(&str, &str); 4] = [
-    ("completion", "no completion log is written"),
-    ("file", "no completion log is written"),
-    ("flags", "one scheduler starts every job"),
-    ("yaml", "use --json"),
+/// Each with the option that it stands for.
+pub const VARIABLES: &[(&str, &str)] = &[
+    ("SACCT_FEDERATION", "allclusters"),
+    ("SACCT_FORMAT", "format"),
+    ("SACCT_LOCAL", "allclusters"),
 ];
 
 pub enum Output {
     Table(Table<Content>),
-    Json,
+    Document(Dialect),
     Stored(Stored),
 }
 
@@ -86,7 +86,7 @@ impl Output {
     pub fn needs(&self) -> Needs {
         match self {
             Self::Table(table) => fields::needs(&table.columns),
-            Self::Json => Needs { accounts: true, partitions: true },
+            Self::Document(_) => Needs { accounts: true, partitions: true },
             Self::Stored(_) => Needs { accounts: false, partitions: false },
         }
     }
@@ -107,10 +107,17 @@ impl Options {
             let failure = lines.fold(Failure::error("Unknown arguments:"), Failure::and);
             return Err(failure.because("jobs are named with -j"));
         }
-        match UNSUPPORTED.iter().find(|(name, _)| options.has(name)) {
+        let refused = options.0.options.iter().find_map(|(option, _)| {
+            Some((option.name(), option.help.strip_prefix("Not supported: ")?))
+        });
+        match refused {
             Some((name, why)) => Err(Failure::error(format!("--{name} is not supported: {why}"))),
             None => Ok(options),
         }
+    }
+
+    pub fn asks_for_parsers(&self) -> bool {
+        json::asks_for_parsers(&self.0)
     }
 
     /// Of each use of the option. One without a value gives an empty one.
@@ -156,12 +163,12 @@ impl Options {
             (false, true) => Some((Stored::Environment, "environment")),
             (false, false) => None,
         };
-        match (stored, self.last("json")) {
+        match (stored, Dialect::among(&self.0)?) {
             (Some((_, what)), _) if self.texts("jobs").next().is_none() => Err(fatal(format!(
                 "When requesting job {what} you must also request specific jobs with the '-j' option."
             ))),
             (Some((stored, _)), _) => Ok(Output::Stored(stored)),
-            (None, Some(version)) => json::check_version(&version).map(|()| Output::Json),
+            (None, Some(dialect)) => Ok(Output::Document(dialect)),
             (None, None) => self.table().map(Output::Table),
         }
     }

@@ -148,7 +148,11 @@ impl Run {
             tasks: 1,
             layout: "Unknown".into(),
             allocated: step_tres(std::slice::from_ref(share)),
-            usage: usage.map(|usage| ResourceUsage { max_rss_node: share.node.clone(), ..usage }),
+            usage: usage.map(|usage| ResourceUsage {
+                max_rss_node: share.node.clone(),
+                tasks: usage.tasks.map(|tasks| tasks.on_node(&share.node).into()),
+                ..usage
+            }),
         })
     }
 

@@ -9,6 +9,7 @@ use skerry_model::{ArrayTasks, Gid, HistoryQuery, Job, JobFilter, JobRef, JobSta
 use skerry_model::{NodeRange, RunRecord, StepNumber, Text, TimeLimit, Timestamp};
 use skerry_model::{Uid, parse_number};
 
+use super::flags::Flag;
 use super::options::{Options, fatal};
 use super::run::{Run, reason};
 use super::site::Site;
@@ -39,6 +40,7 @@ pub struct Selection {
     associations: Vec<u32>,
     features: Vec<String>,
     reasons: Vec<String>,
+    flags: Vec<Option<Flag>>,
     nodes: Option<NodeRange>,
     cpus: Option<NodeRange>,
     time_limits: RangeInclusive<TimeLimit>,
@@ -200,6 +202,7 @@ impl Selection {
                 .map_err(|cause| Failure::error(format!("Invalid association id: {cause}")))?,
             features: options.lists("constraints").collect(),
             reasons: options.lists("reason").collect(),
+            flags: options.lists("flags").map(|word| Flag::parse(&word)).collect::<Outcome<_>>()?,
             nodes: parse_range(options, "nnodes", "node")?,
             cpus: parse_range(options, "ncpus", "cpu")?,
             time_limits: parse_time_limits(options)?,
@@ -246,6 +249,7 @@ impl Selection {
                 || site.association(job).is_some_and(|it| self.associations.contains(&it.id.0)))
             && self.features.iter().all(has_feature)
             && (self.reasons.is_empty() || self.reasons.iter().any(is_reason))
+            && (self.flags.is_empty() || Flag::of(job).any(|it| self.flags.contains(&Some(it))))
             && within(self.nodes, given.nodes)
             && within(self.cpus, given.cpus)
             && self.time_limits.contains(&view.time_limit)

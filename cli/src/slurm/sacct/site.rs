@@ -1,10 +1,9 @@
 //! What sacct needs to know of the cluster besides its jobs.
 
-use std::sync::Arc;
-
 use skerry_model::{Accounts, Association, Job, JobView, Partition, Resource, Text, Tres};
 
 use crate::client::{CallError, Client};
+use crate::slurm::display::job as show;
 use crate::slurm::table::comma_list;
 
 /// What costs a further call, and so is fetched only for the fields and filters that use it.
@@ -68,11 +67,8 @@ impl Site {
         }
     }
 
-    /// The one that the job would be charged to today.
-    pub fn association(&self, job: &Job) -> Option<&Arc<Association>> {
-        let account = str::from_utf8(job.spec.account.as_bytes()).ok()?;
-        let partition = job.partitions().first().map_or("", String::as_str);
-        self.accounts.as_ref()?.association_for(&job.owner.user, account, partition)
+    pub fn association(&self, job: &Job) -> Option<&Association> {
+        show::association(job, self.accounts.as_ref()?)
     }
 
     pub fn qos_id(&self, job: &Job) -> Option<u32> {

@@ -26,8 +26,8 @@ fn printed(line: &str, view: JobView) -> String {
     let Ok(Output::Table(table)) = options.output() else { panic!("no table") };
     let tracked = skerry_config::HistorySettings::default().tracked;
     let site = Site { tracked, ..Site::default() };
-    let report =
-        Report { table, units: options.units().unwrap(), expands_patterns: false, site: &site };
+    let (units, task_list_room) = (options.units().unwrap(), TaskListRoom::default());
+    let report = Report { table, units, expands_patterns: false, task_list_room, site: &site };
     let record = selection.query.admits(&view.job).then(|| RunRecord { view, steps: Vec::new() });
     let runs = record.into_iter().flat_map(|record| selection.runs_of(record, &site, at(600)));
     let lines = Vec::from_iter(runs.flat_map(|run| report.lines_of(&run).unwrap()));
@@ -139,6 +139,9 @@ fn the_rarer_filters_narrow_too() {
         ("-k 60 -K 2:00:00", true),
         ("-g 2002", false),
         ("-C a100", false),
+        ("-F schedmain,None", true),
+        ("-F SchedBackfill", false),
+        ("-F None", false),
         ("--reason=Dependency", false),
     ] {
         assert_eq!(!printed(line, killed(7)).is_empty(), is_found, "{line}");
@@ -150,6 +153,19 @@ fn a_name_cannot_pass_for_the_delimiter() {
     let view = waiting(7, |_, spec, _| spec.name = "a,b|c\n".into());
     assert_eq!(printed("-j7 -o JobName", view.clone()), r"a,b\x7cc\n");
     assert_eq!(printed("-j7 -o JobName,JobID --delimiter=,", view), r"a\x2cb|c\n,7");
+}
+
+#[test]
+fn a_long_list_of_tasks_is_abridged() {
+    let squares = Vec::from_iter((2..40).map(|index| (index * index).to_string())).join(",");
+    assert_eq!(printed("-j7 -o JobID", array(7, &squares)), format!("7_[{}...]", &squares[..60]));
+}
+
+#[test]
+fn each_run_has_an_index_of_its_own() {
+    let run = |restarts| waiting(33, |job, _, _| job.restarts = restarts);
+    assert_eq!(printed("-j33 -o DBIndex,SLUID", run(0)), "33|s0000000000011");
+    assert_eq!(printed("-j33 -o DBIndex,SLUID", run(1)), "4294967329|s0000004000011");
 }
 
 #[test]
@@ -175,7 +191,10 @@ fn mistakes_are_named() {
         ("-l -o JobID", "mutually exclusive"),
         ("-B", "'-j' option"),
         ("--units=X", "Invalid unit type"),
-        ("--yaml", "--yaml is not supported"),
+        ("-c", "--completion is not supported: no completion log"),
+        ("-F Sched", "Invalid job flag Sched"),
+        ("-o reqgres%9", "ReqGRES has been removed, please use ReqTRES"),
+        ("--yaml=v1", "unknown data parser v1"),
     ] {
         assert!(refusal(line).contains(cause), "{line}: {}", refusal(line));
     }

@@ -44,7 +44,7 @@ const OPTIONS: &[Opt<()>] = {
         named(&["help", "usage"], Some(b'h'), Nothing, "Print this help"),
         named(&["version"], Some(b'V'), Nothing, "Print the version"),
         named(&["json"], None, OptionalValue("v0.0.42"), "Show every field, as JSON"),
-        named(&["yaml"], None, OptionalValue("PARSER"), ""),
+        named(&["yaml"], None, OptionalValue("v0.0.42"), "The same, as YAML"),
     ]
 };
 
@@ -98,7 +98,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         style: super::fields::Style::of(has("parsable"), has("parsable2")),
         quiet: has("quiet"),
         read_only: has("readonly"),
-        as_json: super::json::is_asked_for(&parsed)?,
+        dialect: super::json::Dialect::latest_among(&parsed)?,
     };
     let mut session = Session::new(out, switches)?;
     if !parsed.operands.is_empty() {

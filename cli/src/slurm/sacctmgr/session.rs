@@ -23,7 +23,8 @@ pub struct Switches {
     pub style: Style,
     pub quiet: bool,
     pub read_only: bool,
-    pub as_json: bool,
+    /// Of `--json` or `--yaml`.
+    pub dialect: Option<crate::slurm::json::Dialect>,
 }
 
 pub struct Session<'a> {

@@ -36,7 +36,7 @@ fn call_failed(error: CallError) -> Failure {
 const COMPONENT_STATUS: u8 = 60;
 
 pub fn manual() -> Manual {
-    Manual::new(USAGE, options::OPTIONS).reading(options::variables())
+    Manual::with_variables(USAGE, options::OPTIONS, options::VARIABLES)
 }
 
 pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {

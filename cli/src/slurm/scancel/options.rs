@@ -51,7 +51,6 @@ pub enum Meaning {
     Switch(fn(&mut Request) -> &mut bool),
     Signal,
     Clusters,
-    /// There are no burst buffers to hurry and no cron jobs, and the controller always signals.
     Needless,
     Unsupported,
 }
@@ -80,35 +79,31 @@ pub const OPTIONS: &[Opt<Meaning>] = {
         row(&["verbose"], Some(b'v'), Nothing, Switch(|r| &mut r.verbose), "Tell what is done to each job"),
         row(&["help", "usage"], None, Nothing, Switch(|r| &mut r.help), "Print this help"),
         row(&["version"], Some(b'V'), Nothing, Switch(|r| &mut r.version), "Print the version"),
-        row(&["cron"], Some(b'c'), Nothing, Needless, ""),
-        row(&["ctld"], None, Nothing, Needless, ""),
-        row(&["hurry"], Some(b'H'), Nothing, Needless, ""),
-        row(&["sibling"], None, Value("NAME"), Unsupported, ""),
+        row(&["cron"], Some(b'c'), Nothing, Needless, "Needless: there are no cron jobs"),
+        row(&["ctld"], None, Nothing, Needless, "Needless: signals always go through the controller"),
+        row(&["hurry"], Some(b'H'), Nothing, Needless, "Needless: there are no burst buffers to stage out"),
+        row(&["sibling"], None, Value("NAME"), Unsupported, "Not supported: there are no federations"),
     ]
 };
 
-/// The options that `SCANCEL_NAME` and the like stand for.
-const FROM_ENVIRONMENT: [&str; 11] = [
-    "account",
-    "batch",
-    "full",
-    "interactive",
-    "name",
-    "partition",
-    "qos",
-    "state",
-    "user",
-    "verbose",
-    "wckey",
+/// Each with the option that it stands for.
+pub const VARIABLES: &[(&str, &str)] = &[
+    ("SCANCEL_ACCOUNT", "account"),
+    ("SCANCEL_BATCH", "batch"),
+    ("SCANCEL_CRON", "cron"),
+    ("SCANCEL_CTLD", "ctld"),
+    ("SCANCEL_FULL", "full"),
+    ("SCANCEL_HURRY", "hurry"),
+    ("SCANCEL_INTERACTIVE", "interactive"),
+    ("SCANCEL_NAME", "name"),
+    ("SCANCEL_PARTITION", "partition"),
+    ("SCANCEL_QOS", "qos"),
+    ("SCANCEL_STATE", "state"),
+    ("SCANCEL_USER", "user"),
+    ("SCANCEL_VERBOSE", "verbose"),
+    ("SCANCEL_WCKEY", "wckey"),
+    ("SLURM_CLUSTERS", "clusters"),
 ];
-
-fn variable_for(option: &str) -> String {
-    format!("SCANCEL_{}", option.to_ascii_uppercase())
-}
-
-pub fn variables() -> impl Iterator<Item = String> {
-    FROM_ENVIRONMENT.into_iter().map(variable_for).chain(["SLURM_CLUSTERS".into()])
-}
 
 #[derive(Debug, Default)]
 pub struct Request {
@@ -127,9 +122,13 @@ pub struct Request {
     pub version: bool,
 }
 
-fn parse_state(text: &str) -> Outcome<Option<JobState>> {
+fn state_named(text: &str) -> Option<JobState> {
     let by_code = JobState::ALL.iter().find(|state| state.code().eq_ignore_ascii_case(text));
-    let state = by_code.copied().or(text.parse().ok()).ok_or_else(|| {
+    by_code.copied().or(text.parse().ok())
+}
+
+fn parse_state(text: &str) -> Outcome<Option<JobState>> {
+    let state = state_named(text).ok_or_else(|| {
         Failure::bare(format!("Invalid job state specified: {text}"))
             .and(Line::Bare("Valid job states are PENDING, RUNNING, and SUSPENDED".into()))
     })?;
@@ -143,14 +142,13 @@ impl Request {
     ) -> Outcome<Self> {
         let parsed = getopt::parse(OPTIONS, arguments, Operands::Mixed)
             .map_err(|message| getopt::usage_failure("scancel", message))?;
-        let clusters = variable("SLURM_CLUSTERS").map(|it| it.to_string_lossy().into_owned());
-        let mut request = Self { clusters, ..Self::default() };
-        for option in OPTIONS.iter().filter(|option| FROM_ENVIRONMENT.contains(&option.name())) {
-            let name = variable_for(option.name());
-            match (option.meaning, variable(&name)) {
+        let mut request = Self::default();
+        let option_named = |long| OPTIONS.iter().find(|option| option.name() == long);
+        for (name, option) in VARIABLES.iter().filter_map(|it| Some((it.0, option_named(it.1)?))) {
+            match (option.meaning, variable(name)) {
                 (_, None) => {}
                 (Meaning::Switch(switch), Some(value)) => {
-                    *switch(&mut request) = is_true(&name, &value);
+                    *switch(&mut request) = is_true(name, &value);
                 }
                 (_, Some(value)) => request.take(option, value)?,
             }
@@ -159,12 +157,17 @@ impl Request {
             request.take(option, value.unwrap_or_default())?;
         }
         parsed.operands.iter().try_for_each(|word| request.take_ids(&word.to_string_lossy()))?;
+        request.verbose &= !request.quiet;
         Ok(request)
     }
 
     fn take(&mut self, option: &Opt<Meaning>, value: OsString) -> Outcome<()> {
         let text = value.to_string_lossy().into_owned();
         match option.meaning {
+            Meaning::Filter(Criterion::State) => {
+                let in_full = state_named(&text).map_or(&*text, |state| state.word());
+                self.criteria.insert(Criterion::State, in_full.into());
+            }
             Meaning::Filter(criterion) => drop(self.criteria.insert(criterion, value.into())),
             Meaning::Me => drop(self.criteria.insert(Criterion::User, user_name(me()).into())),
             Meaning::Switch(switch) => *switch(self) = true,

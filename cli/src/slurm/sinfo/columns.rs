@@ -60,7 +60,7 @@ pub const COLUMNS: &[Column<Group>] = columns! { row: Group;
         => if row.partition().sharing == Sharing::Exclusive { "EXCLUSIVE" } else { "NO" };
     'g' "Groups" "GROUPS"
         => or(list(row.partition().allow_groups.iter().map(|group| escaped(group))), "all");
-    'p' "PriorityTier" "PRIO_TIER" => row.partition().priority_tier,
+    'p' "PriorityTier|Priority" "PRIO_TIER" => row.partition().priority_tier,
         by row.partition().priority_tier;
     'V' "Cluster" "CLUSTER" => if row.context.is_named { &row.context.cluster.name } else { "N/A" };
 

@@ -87,7 +87,7 @@ struct Sinfo<'a> {
 
 impl<'a> Sinfo<'a> {
     fn new(options: &'a Options) -> Self {
-        let for_json = options.common.json.then(|| Format::Names(json::DISTINCTIONS.into()));
+        let for_json = options.common.dialect.map(|_| Format::Names(json::DISTINCTIONS.into()));
         let chosen = for_json.or_else(|| options.common.format.clone());
         let is_built_in = chosen.is_none();
         let format = chosen.unwrap_or_else(|| options.built_in_format());
@@ -157,9 +157,10 @@ impl<'a> Sinfo<'a> {
         }
         if !options.each_node {
             let columns = Vec::from_iter(self.layout.columns());
-            lines = group::merge(lines, &columns, options.exact || options.common.json);
+            let is_document = options.common.dialect.is_some();
+            lines = group::merge(lines, &columns, options.exact || is_document);
             let by_partition = self.layout.shows("Partition") || self.layout.shows("PartitionName");
-            if by_partition && !(options.reasons && options.common.json) {
+            if by_partition && !(options.reasons && is_document) {
                 lines.append(&mut without_nodes);
             }
         }
@@ -178,13 +179,13 @@ impl<'a> Sinfo<'a> {
         let is_named = common.clusters.is_some();
         let context = Rc::new(Context { cluster, is_named, user_names: Default::default() });
         let (cluster, lines) = (&context.cluster, self.lines(&context));
-        if common.json {
+        if let Some(dialect) = common.dialect {
             let partitions =
                 cluster.partitions.iter().map(|one| super::json::partition(cluster, one));
             let partitions = Vec::from_iter(partitions);
             let objects =
                 lines.iter().map(|line| json::group(line, partitions[line.partition].clone()));
-            super::json::write(out, Subject::Sinfo, &cluster.name, objects)?;
+            dialect.write(out, Subject::Sinfo, &cluster.name, objects)?;
         } else {
             if self.is_built_in {
                 self.layout.widen("Partition", &lines, 0);

@@ -39,11 +39,13 @@ pub const SYNTAX: Syntax<Own> = Syntax {
         "list-reasons", b'R', Nothing => Own::Reasons, "Why nodes, or parts of them, are out of service";
         "reservation", b'T', Nothing => Own::Reservations, "List reservations";
         "exact", b'e', Nothing => Own::Exact, "Keep nodes of different sizes apart";
-        "future", b'F', Nothing => Own::Needless, "";
-        "noconvert", _, Nothing => Own::Needless, "";
+        "future", b'F', Nothing => Own::Needless, "Needless: no node is ever in the state FUTURE";
+        "noconvert", _, Nothing => Own::Needless, "Needless: sizes are always in megabytes";
     },
     variables: &[
         ("SINFO_ALL", "all"),
+        ("SINFO_FEDERATION", "federation"),
+        ("SINFO_LOCAL", "local"),
         ("SINFO_PARTITION", "partition"),
         ("SINFO_SORT", "sort"),
         ("SLURM_CLUSTERS", "clusters"),

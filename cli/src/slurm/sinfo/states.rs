@@ -23,7 +23,7 @@ const STATES: &[(&[&str], Test)] = &[
     (&["draining", "drng"], |state| state.drain && state.is_busy()),
     (&["no_respond", "not_responding"], |state| state.not_responding),
     (&["reserved", "resv"], |state| state.reserved),
-    (&["planned", "plnd"], NEVER),
+    (&["planned", "plnd"], |state| state.planned),
     (&["blocked"], NEVER),
     (&["cloud"], NEVER),
     (&["completing"], |state| state.completing),

@@ -13,7 +13,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use skerry_model::{ClusterView, JobView, TaskSet};
+use skerry_model::{Accounts, ClusterView, JobView, TaskSet};
 
 use self::columns::JOB_COLUMNS;
 use self::options::{Options, Own, SYNTAX};
@@ -22,7 +22,7 @@ use self::selection::{STATES, Selection};
 use self::steps::{STEP_COLUMNS, StepRow};
 use super::display::time;
 use super::failure::{Failure, Line, Outcome};
-use super::json::{self, Subject, object};
+use super::json::{self, Dialect, Subject, object};
 use super::manual::Manual;
 use super::table::{Column, Layout, Sort, variable};
 use crate::client::{CallError, Client};
@@ -92,12 +92,15 @@ fn run<'a, R>(
     super::partitions::remark_on_unknown(&mut client, partitions, "squeue").map_err(failure_of)?;
     common.repeat(out, |out| {
         let views = squeue.selection.fetch(&mut client).map_err(failure_of)?;
-        if common.json || common.clusters.is_some() || table.layout.shows("Cluster") {
+        if common.dialect.is_some() || common.clusters.is_some() || table.layout.shows("Cluster") {
             squeue.cluster =
                 client.cluster_for(crate::client::Needs::Neither).map_err(failure_of)?;
             common.check_clusters(&squeue.cluster.name)?;
         }
-        if !common.json {
+        if table.layout.shows("AssocId") {
+            squeue.accounts = Some(client.accounts().map_err(failure_of)?.accounts);
+        }
+        if common.dialect.is_none() {
             common.write_preamble(out, &squeue.cluster.name)?;
             if !common.no_header {
                 table.layout.write_heading(out)?;
@@ -112,11 +115,12 @@ struct Squeue<'a> {
     selection: Selection,
     /// Asked for only if the listing tells of it.
     cluster: ClusterView,
+    accounts: Option<Accounts>,
 }
 
 impl<'a> Squeue<'a> {
     fn new(options: &'a Options, selection: Selection) -> Self {
-        Self { options, selection, cluster: Default::default() }
+        Self { options, selection, cluster: Default::default(), accounts: None }
     }
 
     fn rows(&self, views: Vec<JobView>) -> Vec<JobRow> {
@@ -125,9 +129,11 @@ impl<'a> Squeue<'a> {
             cluster: self.cluster.name.clone(),
             keep_megabytes: self.options.has(Own::NoConvert),
             expand_patterns: self.options.has(Own::ExpandPatterns),
-            task_list_bytes: self.options.task_list_bytes(),
+            task_list_room: self.options.task_list_room(),
+            accounts: self.accounts.clone(),
         });
-        views.into_iter().map(|view| JobRow::new(view, &context)).collect()
+        let wanted = views.into_iter().filter(|view| self.selection.wants_owner_of(view));
+        wanted.map(|view| JobRow::new(view, &context)).collect()
     }
 
     /// The waiting tasks of an array's record that were asked for.
@@ -142,8 +148,8 @@ impl<'a> Squeue<'a> {
         table: &mut Table<JobRow>,
         mut rows: Vec<JobRow>,
     ) -> io::Result<()> {
-        if self.options.common.json {
-            return self.write_json(out, rows);
+        if let Some(dialect) = self.options.common.dialect {
+            return self.write_document(out, dialect, rows);
         }
         if self.options.has(Own::EachPartition) {
             let copies = rows.iter().flat_map(|row| {
@@ -172,12 +178,17 @@ impl<'a> Squeue<'a> {
         Ok(())
     }
 
-    fn write_json(&self, out: &mut dyn Write, mut rows: Vec<JobRow>) -> io::Result<()> {
+    fn write_document(
+        &self,
+        out: &mut dyn Write,
+        dialect: Dialect,
+        mut rows: Vec<JobRow>,
+    ) -> io::Result<()> {
         rows.sort_by_key(|row| row.id);
         let name = &self.cluster.name;
         if !self.options.has(Own::OnlyState) {
             let jobs = json::Jobs::new(&self.cluster);
-            return json::write(
+            return dialect.write(
                 out,
                 Subject::Jobs,
                 name,
@@ -191,7 +202,7 @@ impl<'a> Squeue<'a> {
             let ids = tasks.chain(waiting.is_none().then(|| row.full_id().to_string()));
             ids.map(|id| object! { "job_id": id, "state": [row.state.word()] })
         });
-        json::write(out, Subject::JobStates, name, states)
+        dialect.write(out, Subject::JobStates, name, states)
     }
 
     fn list_steps(
@@ -206,9 +217,9 @@ impl<'a> Squeue<'a> {
         };
         let steps = rows.iter().flat_map(StepRow::all_of).filter(is_wanted).collect();
         let steps = table.sort.apply(steps, |a, b| a.id_order().cmp(&b.id_order()));
-        if self.options.common.json {
+        if let Some(dialect) = self.options.common.dialect {
             let objects = steps.iter().map(StepRow::json);
-            return json::write(out, Subject::Steps, &self.cluster.name, objects);
+            return dialect.write(out, Subject::Steps, &self.cluster.name, objects);
         }
         steps.iter().try_for_each(|step| table.layout.write_row(out, step))
     }

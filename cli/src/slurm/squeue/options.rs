@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use crate::slurm::display::task_list::TaskListRoom;
 use crate::slurm::failure::{Failure, Line, Outcome};
 use crate::slurm::table::{Common, Format, Help, Syntax, Variables, options};
 
@@ -10,6 +11,7 @@ pub enum Own {
     Jobs,
     Users,
     Me,
+    NotMe,
     Names,
     States,
     Partitions,
@@ -37,6 +39,7 @@ pub const SYNTAX: Syntax<Own> = Syntax {
             "These jobs, arrays or tasks: 7,8_3,9_[1-4]";
         "user" | "users", b'u', Value("USERS") => Own::Users, "Of these users";
         "me", _, Nothing => Own::Me, "Your own";
+        "notme", _, Nothing => Own::NotMe, "Everyone else's";
         "name", b'n', Value("NAMES") => Own::Names, "With these names";
         "states", b't', Value("STATES") => Own::States,
             "In these states; `all` adds recently finished jobs";
@@ -56,18 +59,21 @@ pub const SYNTAX: Syntax<Own> = Syntax {
         "expand-patterns", _, Nothing => Own::ExpandPatterns,
             "Fill in the % patterns of file names";
         "noconvert", _, Nothing => Own::NoConvert, "Sizes in megabytes";
-        "sibling", _, Nothing => Own::Sibling, "";
+        "sibling", _, Nothing => Own::Sibling, "Needless: there is one cluster";
     },
     variables: &[
         ("SLURM_CLUSTERS", "clusters"),
         ("SQUEUE_ACCOUNT", "account"),
         ("SQUEUE_ALL", "all"),
         ("SQUEUE_ARRAY", "array"),
+        ("SQUEUE_FEDERATION", "federation"),
         ("SQUEUE_LICENSES", "licenses"),
+        ("SQUEUE_LOCAL", "local"),
         ("SQUEUE_NAMES", "name"),
         ("SQUEUE_PARTITION", "partition"),
         ("SQUEUE_PRIORITY", "priority"),
         ("SQUEUE_QOS", "qos"),
+        ("SQUEUE_SIBLING", "sibling"),
         ("SQUEUE_SORT", "sort"),
         ("SQUEUE_STATES", "states"),
         ("SQUEUE_USERS", "user"),
@@ -142,8 +148,8 @@ impl Options {
         }
     }
 
-    pub fn task_list_bytes(&self) -> Option<usize> {
-        (self.variable)("SLURM_BITSTR_LEN")?.to_str()?.parse().ok()
+    pub fn task_list_room(&self) -> TaskListRoom {
+        TaskListRoom::read(self.variable)
     }
 
     pub fn sort(&self) -> &str {

@@ -1,19 +1,18 @@
 //! One line of squeue, and those of its values that take some working out.
 
 use std::cmp::Ordering;
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
-use skerry_model::{ArrayMember, Hostlist, Job, JobState, JobView, Megabytes, NodeShare};
+use skerry_model::{Accounts, Hostlist, Job, JobState, JobView, Megabytes, NodeShare};
 use skerry_model::{JobKind, Resources, Text, Timestamp};
 
+use crate::slurm::display::task_list::TaskListRoom;
 use crate::slurm::display::{job as show, list, or, time, tres};
 
-/// Unless `SLURM_BITSTR_LEN` is set, Slurm abridges a list of tasks to fit in so many bytes, and
-/// cuts a whole id at so many characters.
-const USUAL_TASK_LIST_BYTES: usize = 64;
+/// Unless `SLURM_BITSTR_LEN` is set, Slurm cuts a whole id at so many characters.
 const USUAL_ID_CHARACTERS: usize = 31;
 
 /// What is the same for every row.
@@ -24,8 +23,9 @@ pub struct Context {
     pub cluster: String,
     pub keep_megabytes: bool,
     pub expand_patterns: bool,
-    /// From `SLURM_BITSTR_LEN`. Zero abridges nothing.
-    pub task_list_bytes: Option<usize>,
+    pub task_list_room: TaskListRoom,
+    /// None unless associations are going to be shown.
+    pub accounts: Option<Accounts>,
 }
 
 #[derive(Clone)]
@@ -46,16 +46,6 @@ impl Deref for JobRow {
     }
 }
 
-/// Takes text until it is full, so that a list of millions is never spelled out.
-struct Bounded(String, usize);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > self.1 { Err(fmt::Error) } else { Ok(()) }
-    }
-}
-
 impl JobRow {
     pub fn new(view: JobView, context: &Rc<Context>) -> Self {
         Self { view, task: None, partition: None, context: context.clone() }
@@ -69,26 +59,15 @@ impl JobRow {
         self.task.or(self.view.job.task())
     }
 
-    fn abridged_tasks(&self, array: &ArrayMember) -> String {
-        let room = match self.context.task_list_bytes.unwrap_or(USUAL_TASK_LIST_BYTES) {
-            0 => usize::MAX,
-            bytes => bytes.max(4),
-        };
-        let mut tasks = Bounded(String::new(), room);
-        write!(tasks, "{}", show::task_list(&array.task_set())).ok();
-        let mut text = tasks.0;
-        if text.len() > room - 3 {
-            text.truncate(room - 4);
-            text.push_str("...");
-        }
-        text.extend(array.throttle.map(|most| format!("%{most}")));
-        text
+    /// The one that the job would be charged to today.
+    pub fn association_id(&self) -> Option<u32> {
+        Some(show::association(self, self.context.accounts.as_ref()?)?.id.0)
     }
 
     pub fn tasks(&self) -> impl Display {
         fmt::from_fn(|f| match (self.task(), &self.array) {
             (Some(task), _) => task.fmt(f),
-            (None, Some(array)) => f.write_str(&self.abridged_tasks(array)),
+            (None, Some(array)) => f.write_str(&self.context.task_list_room.abridge(array)),
             (None, None) => f.write_str("N/A"),
         })
     }
@@ -99,7 +78,8 @@ impl JobRow {
             (Some(task), Some(array)) => write!(f, "{}_{task}", array.array_id),
             (None, Some(array)) => {
                 let id = format!("{}_[{}]", array.array_id, self.tasks());
-                let most = self.context.task_list_bytes.map_or(USUAL_ID_CHARACTERS, |_| id.len());
+                let is_chosen = self.context.task_list_room.is_chosen();
+                let most = if is_chosen { id.len() } else { USUAL_ID_CHARACTERS };
                 f.write_str(id.get(..most).unwrap_or(&id))
             }
         })
@@ -201,7 +181,9 @@ impl JobRow {
     /// Standard input, output and error, with their patterns unless those are to be expanded.
     pub fn streams(&self) -> [Text; 3] {
         if self.context.expand_patterns || self.spec.kind != JobKind::Batch {
-            return show::streams(self).unwrap_or_default();
+            let [input, output, error] = show::streams(self).unwrap_or_default();
+            let is_given = !self.spec.process.stderr.is_empty();
+            return [input, output, if is_given { error } else { Text::default() }];
         }
         let process = &self.spec.process;
         let output = if self.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };

@@ -134,6 +134,8 @@ pub struct Selection {
     /// A filter was given that no job can pass. To the controller, an empty list admits them all.
     pub is_hopeless: bool,
     skip_hidden: bool,
+    /// For `--notme`.
+    left_out: Option<Uid>,
     /// Only a plain listing of one job treats an unknown id as an error.
     needs_known_job: bool,
     /// The arrays of which only some tasks were named.
@@ -195,6 +197,7 @@ impl Selection {
             skip_hidden: !options.common.all
                 && filter.jobs.is_empty()
                 && filter.partitions.is_empty(),
+            left_out: options.has(Own::NotMe).then(|| Uid(nix::unistd::getuid().as_raw())),
             needs_known_job: !options.has(Own::Steps) && !options.has(Own::OnlyState),
             tasks: named_tasks(&filter.jobs),
             filter,
@@ -222,6 +225,11 @@ impl Selection {
             }
             (listed, _) => listed,
         }
+    }
+
+    /// The part of the choice that the controller does not make.
+    pub fn wants_owner_of(&self, view: &JobView) -> bool {
+        self.left_out != Some(view.job.owner.uid)
     }
 
     pub fn wants_one_of(&self, partitions: &[String]) -> bool {

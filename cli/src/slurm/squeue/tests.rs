@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use skerry_model::{JobState, Megabytes, MemoryRequest, Reason};
 
@@ -42,6 +43,13 @@ fn no_two_columns_share_a_code_or_a_name() {
     let codes = JOB_COLUMNS.iter().filter_map(|column| column.code.map(String::from));
     let all = Vec::from_iter(names.map(str::to_lowercase).chain(codes));
     assert_eq!(BTreeSet::from_iter(&all).len(), all.len());
+}
+
+#[test]
+fn notme_leaves_out_only_the_callers_jobs() {
+    let of = |id, uid| waiting(id, |job, _, _| Arc::make_mut(&mut job.owner).uid.0 = uid);
+    let own = nix::unistd::getuid().as_raw();
+    assert_eq!(listed(&["--notme", "-o%i"], vec![of(1, own), of(2, own + 1)]), ["2"]);
 }
 
 #[test]
@@ -119,7 +127,7 @@ fn file_patterns_are_expanded_on_request() {
     assert_eq!(listed(&[fields], vec![plain(7)]), ["/scratch/slurm-%j.out|(null)"]);
     assert_eq!(
         listed(&[fields, "--expand-patterns"], vec![plain(7)]),
-        ["/scratch/slurm-7.out|/scratch/slurm-7.out"]
+        ["/scratch/slurm-7.out|(null)"]
     );
 }
 
@@ -205,7 +213,7 @@ fn filters_become_the_controllers() {
         (&["-s", "1"], "Invalid job_step id: 1.??"),
         (&["-h", "1"], "Unrecognized option: 1"),
         (&["-i", "0"], "--iterate=0"),
-        (&["-h", "--yaml"], "--yaml is not supported; use --json"),
+        (&["-h", "--yaml=v1"], "unknown data parser v1: the versions are v0.0.40 to v0.0.42"),
     ] {
         assert_eq!(selection(line).err().unwrap().lines[0], Line::error(message));
     }

@@ -44,7 +44,7 @@ const OPTIONS: &[Opt<()>] = {
         named(&["parsable"], Some(b'p'), Nothing, "End each field with |"),
         named(&["parsable2"], Some(b'P'), Nothing, "Put | between fields"),
         named(&["json"], None, OptionalValue("v0.0.42"), "Every field, as JSON"),
-        named(&["yaml"], None, OptionalValue(""), ""),
+        named(&["yaml"], None, OptionalValue("v0.0.42"), "The same, as YAML"),
         named(&["clusters", "cluster"], Some(b'M'), Value("NAME"), "This cluster's name, or `all`"),
         named(&["help", "usage"], Some(b'h'), Nothing, "Print this help"),
         named(&["version"], Some(b'V'), Nothing, "Print the version"),
@@ -70,7 +70,7 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
 }
 
 fn list(given: &getopt::Parsed<()>, out: &mut dyn Write) -> Outcome<()> {
-    let as_json = json::is_asked_for(given)?;
+    let dialect = json::Dialect::latest_among(given)?;
     let format = given.joined("format");
     let columns = |format: &str| {
         Column::read_all(FIELDS, format).map_err(|item| {
@@ -99,10 +99,10 @@ fn list(given: &getopt::Parsed<()>, out: &mut dyn Write) -> Outcome<()> {
     views.retain(|view| view.association.user.is_some() || !given.has("Users"));
     let rows = rows(&views, &cluster);
 
-    if as_json {
+    if let Some(dialect) = dialect {
         let shares = Value::from_iter(rows.iter().map(Row::json));
         let shares = object! { "shares": shares, "total_shares": 0 };
-        return Ok(json::write_object(out, "shares", &cluster, shares)?);
+        return Ok(dialect.write_object(out, "shares", &cluster, shares)?);
     }
     let columns =
         if chosen.is_empty() { columns(&default_format(given, is_fair_tree))? } else { chosen };

@@ -6,9 +6,10 @@ use std::time::Duration;
 use skerry_model::parse_number;
 
 use super::Format;
+use crate::slurm::clusters;
 use crate::slurm::display::time;
 use crate::slurm::failure::{Failure, Line, Outcome};
-use crate::slurm::{clusters, json};
+use crate::slurm::json::{Dialect, Notation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shared {
@@ -32,9 +33,10 @@ pub enum Shared {
 pub struct Common {
     pub all: bool,
     pub clusters: Option<String>,
+    /// Of `--json` or `--yaml`.
+    pub dialect: Option<Dialect>,
     pub format: Option<Format>,
     pub iterate: Option<Duration>,
-    pub json: bool,
     pub long: bool,
     pub no_header: bool,
     pub sort: Option<String>,
@@ -61,15 +63,12 @@ impl Common {
                 };
                 self.iterate = Some(Duration::from_secs(seconds.ok_or_else(refusal)?.into()));
             }
-            Shared::Json => {
-                json::check_version(&value)?;
-                self.json = true;
-            }
+            Shared::Json => self.dialect = Some(Dialect::read(Notation::Json, &value)?),
             Shared::Long => self.long = true,
             Shared::NoHeader => self.no_header = true,
             Shared::Sort => self.sort = Some(value),
             Shared::Verbose => self.verbose = true,
-            Shared::Yaml => return Err(Failure::error("--yaml is not supported; use --json")),
+            Shared::Yaml => self.dialect = Some(Dialect::read(Notation::Yaml, &value)?),
             Shared::Needless => {}
         }
         Ok(())

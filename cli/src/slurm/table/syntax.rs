@@ -15,6 +15,7 @@ pub enum Help {
     Codes,
     Names,
     States,
+    Parsers,
     Version,
 }
 
@@ -56,17 +57,18 @@ macro_rules! options {
             "noheader", b'h', Nothing => M::Shared(S::NoHeader), "No headings";
             "sort", b'S', Value("CODES") => M::Shared(S::Sort),
                 "Order by these codes; -CODE descends";
-            "json", _, OptionalValue("v0.0.42") => M::Shared(S::Json), "Every field, as JSON";
-            "yaml", _, OptionalValue("") => M::Shared(S::Yaml), "";
+            "json", _, OptionalValue("PARSER") => M::Shared(S::Json),
+                "Every field, as JSON; `list` names the parsers";
+            "yaml", _, OptionalValue("PARSER") => M::Shared(S::Yaml), "The same, as YAML";
             "iterate", b'i', Value("SECONDS") => M::Shared(S::Iterate), "List again and again";
             "verbose", b'v', Nothing => M::Shared(S::Verbose), "Print the time above the listing";
-            "federation", _, Nothing => M::Shared(S::Needless), "";
-            "local", _, Nothing => M::Shared(S::Needless), "";
+            "federation", _, Nothing => M::Shared(S::Needless), "Needless: there is one cluster";
+            "local", _, Nothing => M::Shared(S::Needless), "Needless: there is one cluster";
             "helpformat", _, Nothing => M::Help(H::Codes), "List the codes of --format and --sort";
             "helpFormat", _, Nothing => M::Help(H::Names), "List the names of --Format";
             "helpstate", _, Nothing => M::Help(H::States), "List the states of --states";
             "help", _, Nothing => M::Help(H::Options), "Print this help";
-            "usage", _, Nothing => M::Help(H::Usage), "";
+            "usage", _, Nothing => M::Help(H::Usage), "Print a line of help";
             "version", b'V', Nothing => M::Help(H::Version), "Print the version";
         }
     }};
@@ -115,6 +117,11 @@ impl<M: Copy + PartialEq> Syntax<M> {
         for (option, value) in from_variables.chain(parsed.options) {
             match option.meaning {
                 Meaning::Own(meaning) => own.push((meaning, value)),
+                Meaning::Shared(Shared::Json | Shared::Yaml)
+                    if value.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("list")) =>
+                {
+                    help = Some(Help::Parsers);
+                }
                 Meaning::Shared(shared) => {
                     common.set(shared, value.unwrap_or_default().to_string_lossy().into())?;
                 }
@@ -160,6 +167,7 @@ impl<M: Copy + PartialEq> Syntax<M> {
                 })
             }
             Help::States => states.try_for_each(|state| writeln!(out, "{state}")),
+            Help::Parsers => crate::slurm::json::write_parsers(out),
             Help::Version => writeln!(out, "{}", crate::VERSION_LINE),
         }
     }

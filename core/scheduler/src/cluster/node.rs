@@ -288,6 +288,7 @@ impl Node {
             only_completing: (1..=self.completing.len()).contains(&usage.tenants.len()),
             reservation: String::new(),
             maintenance: false,
+            awaited_since: None,
             last_busy: self.last_busy,
             load: self.load,
         }

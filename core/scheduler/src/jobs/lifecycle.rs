@@ -44,6 +44,7 @@ impl Scheduler {
         partition: &str,
         placement: Placement,
         limit: TimeLimit,
+        backfilled: bool,
     ) {
         let Some(mut job) = self.take_next_run(id) else { return };
         self.forgo_promise(&mut job);
@@ -64,6 +65,7 @@ impl Scheduler {
             time_suspended: Duration::ZERO,
             preemption: None,
             drawn_in,
+            backfilled,
             steps: Vec::new(),
             next_step: Default::default(),
             step_exit: ExitStatus::default(),

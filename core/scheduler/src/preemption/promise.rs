@@ -167,7 +167,7 @@ impl Scheduler {
             self.place_within_limits(&job, &partition, &demand, (placement, limit), |_, _| None);
         let Ok((placement, limit)) = allowed else { return false };
         lenders.iter().for_each(|lender| self.suspend_for(lender.id, applicant.job));
-        self.start(applicant.job, &partition, placement, limit);
+        self.start(applicant.job, &partition, placement, limit, false);
         true
     }
 }

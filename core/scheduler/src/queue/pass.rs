@@ -236,10 +236,11 @@ impl Scheduler {
         }
         // The first goes last, since its launch tells of the others' nodes.
         for Seat { candidate, placement, limit } in seats.into_iter().rev() {
-            self.counts.backfilled += u64::from(pass.blocked.holds_up(&candidate));
+            let backfilled = pass.blocked.holds_up(&candidate);
+            self.counts.backfilled += u64::from(backfilled);
             pass.schedule.redeem(candidate.applicant.job);
             pass.entitled.redeem(candidate.applicant.job);
-            self.start(candidate.applicant.job, &candidate.partition, placement, limit);
+            self.start(candidate.applicant.job, &candidate.partition, placement, limit, backfilled);
         }
     }
 }

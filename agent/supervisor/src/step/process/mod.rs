@@ -30,6 +30,7 @@ use crate::connection::Connection;
 use crate::mpi::Server;
 use crate::protocol::{Plan, Role};
 use crate::stream::{FromStep, Halt, StepPlan, ToStep};
+use crate::tally::TrafficMeter;
 use crate::wait::{Ready, take_signals, wait};
 use crate::{Folder, tree};
 use phases::Phase;
@@ -49,6 +50,7 @@ struct Step<'a> {
     inputs: Inputs,
     outputs: Outputs,
     tasks: Tasks,
+    meter: TrafficMeter,
     /// For as long as a task runs.
     mpi: Option<Server>,
     phase: Phase,
@@ -69,7 +71,7 @@ pub fn run(
     supervisor: Connection,
     srun: OwnedFd,
 ) {
-    let leaf = Leaf::Step(plan.number);
+    let (leaf, meter) = (Leaf::Step(plan.number), TrafficMeter::open());
     let (signals, entrance) = match leave_root(job, groups, leaf) {
         Ok(kept) => kept,
         Err(problem) => return refuse(srun, None, problem),
@@ -84,6 +86,7 @@ pub fn run(
         inputs: Inputs::default(),
         outputs: Outputs::default(),
         tasks: Tasks::default(),
+        meter,
         mpi: None,
         phase: Phase::running(),
         stop: None,
@@ -195,7 +198,7 @@ impl Step<'_> {
     fn reap(&mut self) {
         while let Ok(Some(_)) = self.signals.read_signal() {}
         let mut ends = Vec::new();
-        self.has_children = child::reap_all(|pid, exit| {
+        self.has_children = child::reap_all(&self.meter, |pid, exit| {
             let (program, placements) = (&self.program, &self.plan.placements);
             ends.extend(self.tasks.on_exit_with_epilog((pid, exit), program, placements));
         });

@@ -10,7 +10,7 @@ use crate::step::orders::Stop;
 use crate::step::wiring::Problem;
 use crate::stream::{Farewell, FromStep, Halt};
 use crate::tree;
-use crate::usage::SAMPLE_INTERVAL;
+use crate::usage::{FIRST_SAMPLE, SAMPLE_INTERVAL};
 use crate::wait::KILL_ROUND;
 
 /// How long what the tasks left running may keep their output open, as `tee` does while it finishes.
@@ -42,7 +42,7 @@ pub enum Phase {
 
 impl Phase {
     pub fn running() -> Self {
-        Self::Running { next_sample: Instant::now() + SAMPLE_INTERVAL }
+        Self::Running { next_sample: Instant::now() + FIRST_SAMPLE }
     }
 }
 
@@ -134,7 +134,7 @@ impl Step<'_> {
                 }
                 Phase::Running { next_sample } if next_sample <= now => {
                     self.tasks.sample_memory();
-                    self.phase = Phase::running();
+                    self.phase = Phase::Running { next_sample: Instant::now() + SAMPLE_INTERVAL };
                 }
                 Phase::Terminating { until } if until <= now => self.kill(),
                 Phase::Settling { until } if until <= now || self.outputs.is_empty() => self.kill(),

@@ -73,8 +73,8 @@ pub struct Listing {
     manner: Manner,
     selection: Selection,
     table: Table<fields::Content>,
-    /// The name of the list, if it is wanted as JSON.
-    json_key: Option<&'static str>,
+    /// With the name of the list, if it is wanted as JSON or YAML.
+    document: Option<(crate::slurm::json::Dialect, &'static str)>,
 }
 
 impl Listing {
@@ -111,9 +111,8 @@ impl Listing {
         let no_json =
             || complaint("--json is only for accounts, associations, qos, tres and users");
         Ok(Self {
-            json_key: switches
-                .as_json
-                .then(|| json::key(entity).ok_or_else(no_json))
+            document: (switches.dialect)
+                .map(|dialect| json::key(entity).map(|key| (dialect, key)).ok_or_else(no_json))
                 .transpose()?,
             entity,
             manner,
@@ -173,9 +172,9 @@ impl Listing {
                 .filter(|row| self.admits_resource(row))
                 .collect(),
         };
-        if let Some(key) = self.json_key {
+        if let Some((dialect, key)) = self.document {
             let items = json::Document { context: &context, resources }.items(&rows);
-            return Ok(crate::slurm::json::write_object(out, key, cluster, items)?);
+            return Ok(dialect.write_object(out, key, cluster, items)?);
         }
         self.table.write_heading(out)?;
         Ok(rows
@@ -257,7 +256,7 @@ pub fn run(session: &mut Session, entity: Entity, words: &[String]) -> Outcome<(
         }
         Entity::Tres => known = resources(&session.call(Client::cluster)?),
         // They only give the ids, and `PrivateData=nodes` may keep them back.
-        Entity::Association | Entity::Qos if session.switches.as_json => {
+        Entity::Association | Entity::Qos if session.switches.dialect.is_some() => {
             known.extend(session.call(Client::cluster).iter().flat_map(resources))
         }
         _ => {}

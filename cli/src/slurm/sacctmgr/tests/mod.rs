@@ -112,7 +112,7 @@ impl Desk {
             style,
             quiet,
             read_only,
-            as_json,
+            dialect: as_json.then_some(crate::slurm::json::Dialect::JSON),
         };
         let (words, mut out) = (words(command), Vec::new());
         let (entity, rest) = entity_in(&words).unwrap();
