@@ -32,6 +32,21 @@ pub fn of(launch: &Launch, site: &Site) -> Hooks {
     }
 }
 
+/// Runs `RebootProgram`, which may have arguments, without waiting for it.
+pub fn reboot(program: String, site: &Site) {
+    let mut words = program.split_whitespace();
+    let Some(mut command) = words.next().map(std::process::Command::new) else { return };
+    command.args(words).env("PATH", skerry_model::HOOK_PATH);
+    command.env("SLURMD_NODENAME", &site.local.name.node);
+    tracing::warn!("rebooting with {program}, as the controller asks");
+    std::thread::spawn(move || {
+        let began = std::time::Instant::now();
+        if let Err(failure) = skerry_supervisor::program::check(command, began, None) {
+            tracing::error!("the RebootProgram has failed: {}", failure.words);
+        }
+    });
+}
+
 pub fn status_of(exit: ExitStatus, derived: ExitStatus) -> JobStatus {
     let status = |exit: ExitStatus| JobStatus::of_wait(exit.code.into(), exit.signal.into());
     JobStatus { exit: status(exit), derived: status(derived) }

@@ -199,6 +199,10 @@ pub fn command_of(instruction: Instruction) -> Command {
         Instruction::Step(number, StepOrder::Signal(signal)) => {
             Command::SignalStep(SignalStep { number: number.0, signal: signal.0.into() })
         }
+        Instruction::Step(number, StepOrder::SetLimit(limit)) => {
+            let limit = limit.duration().map(|limit| limit.as_secs() * 1000);
+            Command::LimitStep(skerry_supervisor::protocol::LimitStep { number: number.0, limit })
+        }
         Instruction::Step(number, StepOrder::Forget) => Command::ForgetStep(number.0),
     }
 }

@@ -39,6 +39,7 @@ pub struct Controller {
     writer: WriterHandle,
     writer_thread: JoinHandle<()>,
     pulse: Arc<Pulse>,
+    helm: Arc<crate::Helm>,
     patrol: AbortHandle,
     /// They end when it is dropped.
     _doormen: JoinSet<Infallible>,
@@ -93,6 +94,7 @@ impl Controller {
             statistics.clone(),
             pulse.clone(),
         )?;
+        let helm = Arc::<crate::Helm>::default();
         let services = Services {
             writer: writer.clone(),
             views,
@@ -103,6 +105,7 @@ impl Controller {
             statistics,
             directory: Arc::default(),
             filter: Arc::default(),
+            helm: helm.clone(),
             users: Arc::default(),
             authority,
             connections: Arc::default(),
@@ -135,6 +138,7 @@ impl Controller {
             writer,
             writer_thread,
             pulse,
+            helm,
             patrol,
             _doormen: doormen,
             servers,
@@ -145,6 +149,10 @@ impl Controller {
 
     pub fn pulse(&self) -> Arc<Pulse> {
         self.pulse.clone()
+    }
+
+    pub fn helm(&self) -> Arc<crate::Helm> {
+        self.helm.clone()
     }
 
     /// Then saves and answers what it has taken in. Running jobs go on.

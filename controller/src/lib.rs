@@ -8,6 +8,7 @@ pub mod backup;
 mod daemon;
 mod directory;
 mod fairness;
+mod helm;
 mod hooks;
 mod identity;
 mod listen;
@@ -29,6 +30,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use daemon::Controller;
+pub use helm::Helm;
 pub use records::copy_finished_job;
 use skerry_config::{ConfigError, Notice, Settings};
 use skerry_model::Timestamp;

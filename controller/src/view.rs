@@ -12,7 +12,15 @@ use tokio::sync::watch;
 
 use crate::identity::Roll;
 
+/// Settings that `scontrol` changes until slurm.conf is next read.
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    pub log_level: Option<skerry_config::LogLevel>,
+    pub dampening: Option<u16>,
+}
+
 /// The settings, with what they say resolved on this machine.
+#[derive(Clone)]
 pub struct Site {
     pub settings: Arc<Settings>,
     /// Of the copy of the configuration that nodes keep.
@@ -38,6 +46,14 @@ impl Site {
         let sums = Vec::from_iter(parts.flat_map(|part| Fingerprint::of(part.as_bytes()).0));
         let (digest, own_user) = (Fingerprint::of(&sums), Uid(geteuid().as_raw()));
         Self { settings: Arc::new(settings), digest, own_user, admin_user, places }
+    }
+
+    pub fn tuned(&self, tuning: Tuning) -> Self {
+        let mut site = self.clone();
+        let Settings { controller, priority, .. } = Arc::make_mut(&mut site.settings);
+        controller.files.log_level = tuning.log_level.unwrap_or(controller.files.log_level);
+        priority.dampening = tuning.dampening.unwrap_or(priority.dampening);
+        site
     }
 
     /// None for a node that slurm.conf does not list.

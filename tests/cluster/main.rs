@@ -37,6 +37,8 @@ mod sbatch;
 mod sbcast;
 mod scancel;
 mod scontrol;
+mod scontrol_admin;
+mod scontrol_jobs;
 mod service;
 mod sim;
 mod sreport;

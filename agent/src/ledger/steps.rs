@@ -72,7 +72,7 @@ impl Ledger {
                 self.unreported_steps.remove(&step);
             }
             (StepOrder::Forget, _) => return None,
-            (StepOrder::Signal(_), _) => {}
+            (StepOrder::Signal(_) | StepOrder::SetLimit(_), _) => {}
         }
         self.tell(step.attempt, Instruction::Step(step.number, order))
     }

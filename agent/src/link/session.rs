@@ -113,6 +113,7 @@ impl Session {
                     match received.message {
                         Some(Incoming::HealthStored(number)) => self.outbox.confirm(number),
                         Some(Incoming::Reconfigured(digest)) => drop(configuration.send_replace(digest)),
+                        Some(Incoming::Reboot(program)) => hooks::reboot(program, &self.site),
                         Some(message) => obey(message, jobs, &self.site)?,
                         // A message from a later version.
                         None => {}
@@ -189,6 +190,7 @@ fn order_of(message: Incoming) -> Result<Option<Order>, Malformed> {
             Order::Explain { attempt: Wire::from_wire(attempt)?, words: words.into() }
         }
         Incoming::HealthStored(_) | Incoming::Reconfigured(_) => return Ok(None),
+        Incoming::Reboot(_) => return Ok(None),
         Incoming::Forget(attempt) => Order::Forget { attempt: Wire::from_wire(attempt)? },
         Incoming::Step(_) | Incoming::Launch(_) | Incoming::Welcome(_) | Incoming::Alive(_) => {
             return Ok(None);

@@ -12,9 +12,9 @@ use skerry_model::{JobId, Uid};
 use skerry_proto::dial::RunDir;
 use skerry_supervisor::protocol::{Login, LoginAction};
 
-use super::{Answer, PATIENCE, Question};
+use super::{Answer, Census, PATIENCE, Question};
 
-const MAX_ANSWER_BYTES: u64 = 64 << 10;
+const MAX_ANSWER_BYTES: u64 = 16 << 20;
 const NO_AGENT: &str = "the node's agent is not running";
 
 /// A job that takes a login.
@@ -37,6 +37,20 @@ pub fn join(run_dir: &RunDir, user: Uid, pid: i32) -> Result<Option<Tenancy>> {
 /// The job that this process's login has joined.
 pub fn recognise(run_dir: &RunDir) -> Result<Option<Tenancy>> {
     ask_all(run_dir, Uid(getuid().as_raw()), LoginAction::Recognise, getpid().as_raw())
+}
+
+/// The jobs that the caller may see on this machine, or on one of the nodes that share it.
+pub fn census(run_dir: &RunDir, node: Option<&str>) -> Result<Vec<Census>> {
+    let login = Login { action: LoginAction::List.into(), pid: 0 };
+    let question = Question { uid: getuid().as_raw(), login };
+    let named = node.map(|node| run_dir.login_socket(node));
+    let mut jobs = Vec::new();
+    for socket in run_dir.login_sockets() {
+        if named.as_ref().is_none_or(|named| *named == socket) {
+            jobs.extend(ask(&socket, question)?.into_iter().flat_map(|answer| answer.jobs));
+        }
+    }
+    Ok(jobs)
 }
 
 /// Several agents may share a machine.

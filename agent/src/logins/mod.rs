@@ -1,5 +1,5 @@
 //! The agent's socket for SSH logins, on which `skerry pam` asks for a user's job and has a login
-//! join it. It works without the controller.
+//! join it. `scontrol listpids` asks here too. It works without the controller.
 
 mod client;
 
@@ -11,12 +11,13 @@ use std::time::Duration;
 use prost::Message;
 use skerry_model::Uid;
 use skerry_proto::OpenCalls;
+pub use skerry_supervisor::protocol::Census;
 use skerry_supervisor::protocol::{Login, LoginAction};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream, unix::UCred};
 use tokio::time::{sleep, timeout};
 
-pub use self::client::{Tenancy, admit, join, recognise};
+pub use self::client::{Tenancy, admit, census, join, recognise};
 use crate::environment;
 use crate::jobs::{Directory, Tenant, Terms, read_answer};
 
@@ -45,6 +46,8 @@ struct Answer {
     variables: Vec<Vec<u8>>,
     #[prost(string, tag = "3")]
     problem: String,
+    #[prost(message, repeated, tag = "4")]
+    jobs: Vec<Census>,
 }
 
 impl Answer {
@@ -74,6 +77,7 @@ async fn converse(mut stream: UnixStream, peer: UCred, jobs: &Directory) -> io::
     timeout(PATIENCE, (&mut stream).take(MAX_QUESTION_BYTES).read_to_end(&mut bytes)).await??;
     let question = Question::decode(&*bytes).map_err(io::Error::other)?;
     let answer = match may_ask(peer.uid(), peer.pid(), question) {
+        _ if question.login.action() == LoginAction::List => list(peer.uid(), jobs).await,
         true => answer(question, jobs).await,
         false => Answer::failed("only root may ask that".into()),
     };
@@ -103,7 +107,7 @@ async fn answer(Question { uid, login }: Question, jobs: &Directory) -> Answer {
                     tracing::info!("a login, pid {}, has joined job {job}", login.pid);
                 }
                 let variables = environment::of_login(launch, site);
-                return Answer { job, variables, problem: String::new() };
+                return Answer { job, variables, ..Answer::default() };
             }
             Ok(words) => String::from_utf8_lossy(words).into_owned(),
             Err(_) => "its supervisor does not answer".into(),
@@ -111,6 +115,19 @@ async fn answer(Question { uid, login }: Question, jobs: &Directory) -> Answer {
         return Answer::failed(format!("cannot join job {job}: {problem}"));
     }
     Answer::default()
+}
+
+/// Root is told of every job, and a user of their own.
+async fn list(uid: u32, jobs: &Directory) -> Answer {
+    let (login, mut all) = (Login { action: LoginAction::List.into(), pid: 0 }, Answer::default());
+    for tenant in jobs.tenants() {
+        let launch = tenant.terms.as_ref().map(|terms| &terms.launch);
+        let Some(launch) = launch.filter(|it| uid == 0 || uid == it.owner.uid.0) else { continue };
+        let bytes = timeout(PATIENCE, ask(&tenant, login)).await.unwrap_or_default();
+        let census = Census::decode(&*bytes).unwrap_or_default();
+        all.jobs.push(Census { job: launch.attempt.job.0, ..census });
+    }
+    all
 }
 
 async fn ask(tenant: &Arc<Tenant>, login: Login) -> Vec<u8> {

@@ -20,6 +20,8 @@ pub struct Timer {
     remaining: Option<Duration>,
     /// When `remaining` was true. None while suspended.
     running_since: Option<Instant>,
+    /// How long it ran before its suspensions.
+    used: Duration,
     warning: Option<Warning>,
     earliest_warning: Instant,
     has_warned: bool,
@@ -35,6 +37,7 @@ impl Timer {
         Self {
             remaining,
             running_since: (!clock.suspended).then_some(now),
+            used: Duration::ZERO,
             warning,
             earliest_warning: now + allowance.unwrap_or_default(),
             has_warned: false,
@@ -61,7 +64,13 @@ impl Timer {
     pub fn set_suspended(&mut self, is_suspended: bool, now: Instant) {
         let elapsed = self.running_since.map(|since| now - since).unwrap_or_default();
         self.remaining = self.remaining.map(|left| left.saturating_sub(elapsed));
+        self.used += elapsed;
         self.running_since = (!is_suspended).then_some(now);
+    }
+
+    /// For a timer that has only been suspended and resumed: a limit that counts from its start.
+    pub fn set_total(&mut self, limit: Option<Duration>) {
+        self.remaining = limit.map(|limit| limit.saturating_sub(self.used));
     }
 
     pub fn next(&self) -> Option<(Instant, Alarm)> {
@@ -90,6 +99,17 @@ mod tests {
 
     fn running(seconds: u64) -> Clock {
         Clock { remaining: Some(seconds * 1000), suspended: false }
+    }
+
+    #[test]
+    fn a_new_total_counts_from_the_start_without_suspensions() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut timer = Timer::new(Clock::default(), None, start);
+        timer.set_suspended(true, at(10));
+        timer.set_suspended(false, at(40));
+        timer.set_total(Some(Duration::from_secs(60)));
+        assert_eq!(timer.next(), Some((at(90), Alarm::TimeLimit)));
     }
 
     fn timer(limit: u64, before: u64) -> (Timer, impl Fn(u64) -> Instant) {

@@ -133,6 +133,34 @@ impl Client {
         Ok(blocking!(self.change_reservation(request), ForAWhile)?.name)
     }
 
+    pub fn create_nodes(
+        &mut self,
+        nodes: &Hostlist,
+        machine: &skerry_topology::Machine,
+    ) -> Result<(), CallError> {
+        let (nodes, machine) = (nodes.to_wire(), machine.to_wire());
+        let request = v1::CreateNodesRequest { request_key: request_key()?, nodes, machine };
+        blocking!(self.create_nodes(request), ForAWhile).map(drop)
+    }
+
+    pub fn qos_usage(&mut self) -> Result<Vec<skerry_model::QosUsage>, CallError> {
+        let answer = blocking!(self.list_qos_usage(v1::ListQosUsageRequest {}), ForAWhile)?;
+        Ok(Wire::from_wire(answer.usage)?)
+    }
+
+    pub fn config_text(&mut self) -> Result<String, CallError> {
+        Ok(blocking!(self.get_config_text(v1::GetConfigTextRequest {}), ForAWhile)?.text)
+    }
+
+    pub fn tune(&mut self, request: v1::TuneRequest) -> Result<(), CallError> {
+        blocking!(self.tune(request), ForAWhile).map(drop)
+    }
+
+    /// It is not retried, lest it stop the next controller too.
+    pub fn shut_down(&mut self) -> Result<(), CallError> {
+        blocking!(self.shutdown(v1::ShutdownRequest {}), Never).map(drop)
+    }
+
     pub fn reconfigure(&mut self) -> Result<(), CallError> {
         blocking!(self.reconfigure(v1::ReconfigureRequest {}), ForAWhile).map(drop)
     }

@@ -52,6 +52,18 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
         Self { latest, follower }
     }
 
+    /// Shows the news to `look` as well, for as long as any comes.
+    pub fn tap(&self, mut look: impl FnMut(&T) + Send + 'static) {
+        let mut latest = self.latest.clone();
+        tokio::spawn(async move {
+            while latest.changed().await.is_ok() {
+                if let Some(Ok(news)) = &*latest.borrow_and_update() {
+                    look(news);
+                }
+            }
+        });
+    }
+
     /// Waits for news, and gives the latest. After an error or the end it never returns again, and
     /// nothing is lost if it is cancelled, so it suits `select!`.
     pub async fn next(&mut self) -> Result<T, CallError> {

@@ -10,7 +10,7 @@ use skerry_controller::{Controller, StateFolder};
 use skerry_proto::dial::RunDir;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::daemon::{PidFile, init_logging};
+use super::daemon::{LogDial, PidFile, init_logging};
 use super::sandbox;
 use super::service_manager::ServiceManager;
 
@@ -18,6 +18,8 @@ use super::service_manager::ServiceManager;
 const MAX_SERVING_THREADS: usize = 8;
 /// For reading the history and looking up users.
 const MAX_BLOCKING_THREADS: usize = 32;
+/// Under systemd, the exit status after `scontrol shutdown`, on which the unit does not restart.
+const STAY_STOPPED: u8 = 99;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,7 +33,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let manager = unsafe { ServiceManager::take_from_environment() };
     let file = skerry_config::locate(options.config.as_deref());
     let loaded = skerry_config::load_with_copy(file.as_deref())?;
-    init_logging(&loaded.settings.controller.files);
+    let log = init_logging(&loaded.settings.controller.files);
     skerry_controller::log_unsupported(&loaded.notices);
     sandbox::warn_of_blocked_mail();
     // Every agent and every waiting command holds a connection.
@@ -45,13 +47,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         .enable_all()
         .build()
         .context("cannot start threads")?;
-    let served = runtime.block_on(serve(loaded.settings, &manager));
+    let served = runtime.block_on(serve(loaded.settings, &manager, &log));
     // A look-up that hangs on a directory server must not hold up the exit.
     runtime.shutdown_background();
-    served.map(|()| ExitCode::SUCCESS)
+    served
 }
 
-async fn serve(settings: Settings, manager: &ServiceManager) -> Result<()> {
+async fn serve(settings: Settings, manager: &ServiceManager, log: &LogDial) -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     // logrotate and a closed terminal send this, and mean no harm by it.
@@ -63,14 +65,20 @@ async fn serve(settings: Settings, manager: &ServiceManager) -> Result<()> {
     let controller = started.map_err(|error| sandbox::explain_state(error, &state))?;
     let _pid_file = PidFile::write(&files);
     manager.ready();
-    let pulse = controller.pulse();
+    let (pulse, helm, mut status) = (controller.pulse(), controller.helm(), ExitCode::SUCCESS);
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            () = helm.follow(|level| log.set(level)) => {
+                if std::env::var_os("INVOCATION_ID").is_some() {
+                    status = ExitCode::from(STAY_STOPPED);
+                }
+            }
             never = manager.feed_watchdog(|| pulse.has_turned_over()) => match never {},
         }
         manager.stopping();
     };
-    controller.serve_until(stop).await
+    controller.serve_until(stop).await?;
+    Ok(status)
 }

@@ -10,12 +10,10 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::layer;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Registry, reload};
 
-/// Logs to standard error, and to the log file if there is one. The paths are taken as they are.
-///
-/// A log that cannot be written, as on a full disk, never stops the daemon.
-pub fn init_logging(files: &DaemonFiles) {
-    let level = match files.log_level {
+fn targets(level: LogLevel) -> Targets {
+    let level = match level {
         LogLevel::Quiet => LevelFilter::OFF,
         LogLevel::Error => LevelFilter::WARN,
         LogLevel::Info => LevelFilter::INFO,
@@ -23,8 +21,23 @@ pub fn init_logging(files: &DaemonFiles) {
         LogLevel::Trace => LevelFilter::TRACE,
     };
     // The libraries' own detail would bury Skerry's.
-    let wanted =
-        Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("skerry", level);
+    Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("skerry", level)
+}
+
+/// Changes how much a daemon logs.
+pub struct LogDial(reload::Handle<Targets, Registry>);
+
+impl LogDial {
+    pub fn set(&self, level: LogLevel) {
+        self.0.reload(targets(level)).ok();
+    }
+}
+
+/// Logs to standard error, and to the log file if there is one. The paths are taken as they are.
+///
+/// A log that cannot be written, as on a full disk, never stops the daemon.
+pub fn init_logging(files: &DaemonFiles) -> LogDial {
+    let (wanted, dial) = reload::Layer::new(targets(files.log_level));
     let open = |path| File::options().create(true).append(true).mode(0o600).open(path);
     let (file, failure) = match files.log_file.as_ref().map(|path| (path, open(path))) {
         Some((_, Ok(file))) => (Some(file), None),
@@ -40,6 +53,7 @@ pub fn init_logging(files: &DaemonFiles) {
     if let Some(failure) = failure {
         tracing::warn!("logging to standard error only: cannot open {failure}");
     }
+    LogDial(dial)
 }
 
 fn failure_to_write(file: &Path, error: &std::io::Error) -> String {

@@ -77,7 +77,11 @@ pub fn load(store: &dyn Store, meta: &Meta) -> StoreResult<Stored> {
     each(store, Table::Partition, |record: PartitionRecord| {
         let current = Wire::from_wire(record.current)?;
         let configured = Wire::from_wire(record.configured)?;
-        stored.partitions.push(StoredPartition { current, configured });
+        stored.partitions.push(StoredPartition {
+            current,
+            configured,
+            is_deleted: record.is_deleted,
+        });
         Ok(())
     })?;
     stored.accounts = accounts::load(store)?;
@@ -123,16 +127,20 @@ pub fn stage(writes: &mut Writes, change: &Change, batch: u64) {
             let record = StepRecord { step: step.as_ref().to_wire(), batch };
             put(writes, Table::FinishedStep.key().step(step.id), &record);
         }
-        Change::Node(StoredNode { record, reported }) => {
+        Change::Node(node) => {
+            let StoredNode { record, reported } = &**node;
             let node = NodeRecord { record: record.to_wire(), reported: reported.to_wire() };
             put(writes, by_name(Table::Node, &record.name), &node);
         }
         Change::Accounts(change) => accounts::stage(writes, change),
         Change::Health { entry, earlier } => health::stage(writes, entry, *earlier),
         Change::Partition(partition) => {
-            let StoredPartition { current, configured } = &**partition;
-            let record =
-                PartitionRecord { current: current.to_wire(), configured: configured.to_wire() };
+            let StoredPartition { current, configured, is_deleted } = &**partition;
+            let record = PartitionRecord {
+                current: current.to_wire(),
+                configured: configured.to_wire(),
+                is_deleted: *is_deleted,
+            };
             put(writes, by_name(Table::Partition, &current.name), &record);
         }
         Change::Reservation(reservation) => {

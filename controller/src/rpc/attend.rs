@@ -54,8 +54,9 @@ impl<T: Send + 'static> Feed<T> {
 }
 
 /// What a follower of a job is told about.
-fn gist(view: &JobView) -> (JobState, Reason, TimeLimit, u32) {
-    (view.job.state, view.reason, view.time_limit, view.job.restarts)
+fn gist(view: &JobView) -> (JobState, Reason, TimeLimit, u32, Option<u32>) {
+    let notice = view.job.run.as_ref().and_then(|run| Some(run.notice.as_ref()?.number));
+    (view.job.state, view.reason, view.time_limit, view.job.restarts, notice)
 }
 
 fn without_steps(mut view: JobView) -> v1::JobView {

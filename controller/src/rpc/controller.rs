@@ -235,6 +235,16 @@ impl Controller for Services {
         Ok(Response::new(self.shares(self.viewer(&identity).await, request).await))
     }
 
+    async fn list_qos_usage(
+        &self,
+        request: Request<v1::ListQosUsageRequest>,
+    ) -> Answer<v1::ListQosUsageResponse> {
+        self.check_visible(&open(request)?.0, &[Private::Usage]).await?;
+        let view = self.view();
+        let usage = off_thread(move || view.snapshot.qos_usage(crate::now())).await;
+        Ok(v1::ListQosUsageResponse { usage: usage.to_wire() }.into())
+    }
+
     async fn list_priorities(
         &self,
         request: Request<v1::JobFilter>,
@@ -295,6 +305,14 @@ impl Controller for Services {
         self.writer.request(key, Change::UpdateNodes { caller, update }).await.map(Response::new)
     }
 
+    async fn create_nodes(&self, request: Request<v1::CreateNodesRequest>) -> Answer<v1::Done> {
+        let (user, request) = open_for_user(request)?;
+        let key = RequestKey::new(user.caller.uid, &request.request_key).map_err(refuse)?;
+        let machine = skerry_topology::Machine::from_wire(request.machine)?;
+        let change = Change::CreateNodes(Wire::from_wire(request.nodes)?, Box::new(machine));
+        self.writer.request(key, change).await.map(Response::new)
+    }
+
     async fn update_health(&self, request: Request<v1::UpdateHealthRequest>) -> Answer<v1::Done> {
         let (user, request) = open_for_user(request)?;
         let key = RequestKey::new(user.caller.uid, &request.request_key).map_err(refuse)?;
@@ -330,6 +348,25 @@ impl Controller for Services {
     ) -> Answer<v1::ChangeReservationResponse> {
         let (user, request) = open_for_user(request)?;
         self.change_reservations(user, request).await.map(Response::new)
+    }
+
+    async fn get_config_text(
+        &self,
+        request: Request<v1::GetConfigTextRequest>,
+    ) -> Answer<v1::GetConfigTextResponse> {
+        self.check_visible(&open(request)?.0, &[Private::Nodes, Private::Partitions]).await?;
+        let text = self.view().site.settings.copy.first().map(|file| file.text.clone());
+        Ok(v1::GetConfigTextResponse { text: text.unwrap_or_default() }.into())
+    }
+
+    async fn tune(&self, request: Request<v1::TuneRequest>) -> Answer<v1::Done> {
+        self.tune_settings(request.into_inner()).await.map(|()| v1::Done {}.into())
+    }
+
+    async fn shutdown(&self, request: Request<v1::ShutdownRequest>) -> Answer<v1::Done> {
+        tracing::info!("user {} stops the controller", open_for_user(request)?.0.caller.uid);
+        self.helm.shut_down();
+        Ok(v1::Done {}.into())
     }
 
     async fn backup(&self, _: Request<v1::BackupRequest>) -> Answer<Self::BackupStream> {

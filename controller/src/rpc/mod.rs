@@ -55,6 +55,7 @@ pub struct Services {
     pub directory: Arc<Directory>,
     pub users: Arc<Users>,
     pub filter: Arc<crate::hooks::filter::Filter>,
+    pub helm: Arc<crate::Helm>,
     pub authority: Arc<Authority>,
     pub connections: Arc<Connections>,
     /// Wakes the sessions, to tell their agents of a new configuration.

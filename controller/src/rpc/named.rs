@@ -59,6 +59,7 @@ pub fn narrow(mut job: Job, references: &[JobRef]) -> Option<Job> {
 
 /// For a reader who is neither the owner nor an administrator: command lines often carry secrets.
 pub fn hide_secrets(row: &mut v1::JobView) {
+    row.job.iter_mut().flat_map(|job| &mut job.run).for_each(|run| run.notice = None);
     if let Some(process) = row.job.as_mut().and_then(|job| job.spec.as_mut()?.process.as_mut()) {
         process.arguments.clear();
         process.submit_line.clear();

@@ -200,6 +200,10 @@ impl Session {
                     self.send(ToAgent::HealthStored(number)).await?;
                     continue;
                 }
+                Dispatch::Reboot(program) => {
+                    self.send(ToAgent::Reboot(program)).await?;
+                    continue;
+                }
                 Dispatch::Step(step, order) => {
                     self.send(ToAgent::Step((step, order).to_wire())).await?;
                     continue;

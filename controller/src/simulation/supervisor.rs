@@ -138,7 +138,8 @@ impl World {
                 }
             }
             // These programs ignore signals.
-            Instruction::Signal(..) | Instruction::Step(_, StepOrder::Signal(_)) => {}
+            Instruction::Signal(..)
+            | Instruction::Step(_, StepOrder::Signal(_) | StepOrder::SetLimit(_)) => {}
         }
     }
 

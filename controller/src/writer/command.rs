@@ -37,6 +37,7 @@ pub enum Request {
     CreateStep(Box<StepWish>),
     ControlStep { caller: Caller, job: JobRef, step: StepNumber, signal: Option<Signal> },
     UpdateNodes { caller: Caller, update: NodeUpdate },
+    CreateNodes(skerry_model::Hostlist, Box<skerry_topology::Machine>),
     UpdateHealth { caller: Caller, update: HealthUpdate },
     UpdatePartition(PartitionUpdate),
     ChangeReservation(Box<skerry_model::ReservationChange>),
@@ -68,6 +69,7 @@ pub enum Command {
     /// With the groups of the job's owner, where they are known.
     Explain(JobRef, Vec<String>, Reply<skerry_model::Prospect>),
     Reconfigure(Arc<Site>, Reply<()>),
+    Tune(crate::view::Tuning, Reply<()>),
     /// It needs no key, since a repeat changes nothing.
     Enrol(Box<crate::identity::Application>, Reply<()>),
     Register(Box<Arrival>, Reply<v1::Welcome>),

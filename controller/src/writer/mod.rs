@@ -267,6 +267,9 @@ impl Writer {
                 Effect::HealthStored { node, number } => {
                     self.sessions.send(&node, epoch, Dispatch::HealthStored(number))
                 }
+                Effect::Reboot { node, program } => {
+                    self.sessions.send(&node, epoch, Dispatch::Reboot(program))
+                }
                 // The engine has heeded it.
                 Effect::StepRoom(_) => {}
                 Effect::Finished(job) => self.waiters.wake(job),

@@ -134,7 +134,9 @@ impl Writer {
             Command::Request(key, _, reply) => drop(reply.send(self.answer_in(stall, key))),
             Command::Estimate(_, reply) => drop(reply.send(Err(refusal))),
             Command::Explain(_, _, reply) => drop(reply.send(Err(refusal))),
-            Command::Reconfigure(_, reply) => drop(reply.send(Err(refusal))),
+            Command::Reconfigure(_, reply) | Command::Tune(_, reply) => {
+                drop(reply.send(Err(refusal)))
+            }
             Command::Enrol(_, reply) => drop(reply.send(Err(refusal))),
             Command::Register(_, reply) => drop(reply.send(Err(refusal))),
             // The reloaded state asks for the hook again.

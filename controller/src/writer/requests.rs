@@ -135,6 +135,7 @@ impl Engine {
             Request::UpdateHealth { caller, update } => {
                 self.scheduler.update_health(caller, &update)
             }
+            Request::CreateNodes(names, machine) => self.scheduler.create_nodes(&names, *machine),
             Request::UpdatePartition(update) => self.scheduler.update_partition(&update),
         };
         done.map(|()| v1::Done {}.encode_to_vec())

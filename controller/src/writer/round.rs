@@ -156,6 +156,11 @@ impl Engine {
                 self.site = site;
                 round.replies.hold(reply, Ok(()));
             }
+            Command::Tune(tuning, reply) => {
+                self.site = Arc::new(self.site.tuned(tuning));
+                self.scheduler.tune(self.site.settings.clone());
+                round.replies.hold(reply, Ok(()));
+            }
             Command::Enrol(application, reply) => {
                 let answer = self.enrol(&application, round);
                 round.replies.hold(reply, answer);

@@ -31,6 +31,8 @@ pub enum Dispatch {
     Attempt(Order),
     Step(StepId, StepOrder),
     HealthStored(u64),
+    /// With the site's program.
+    Reboot(String),
 }
 
 /// Carries each order with the epoch under which it was given. Dropping it ends the session.

@@ -13,6 +13,7 @@ pub struct Hooks {
     pub controller_epilogs: Vec<String>,
     pub srun_prolog: Option<String>,
     pub srun_epilog: Option<String>,
+    pub reboot_program: Option<String>,
     pub flags: PrologFlags,
     pub submit_filter: SubmitFilter,
 }

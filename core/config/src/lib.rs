@@ -43,3 +43,4 @@ pub use rate_limit::RateLimit;
 pub use report::{ConfigError, Notice, NoticeKind, Origin};
 pub use settings::{AgentSettings, ControllerHost, ControllerSettings, DaemonFiles, LogLevel};
 pub use settings::{Detection, NodeConfig, PartitionLimitCheck, Policy, ReturnToService, Settings};
+pub use values::log_level;

@@ -152,6 +152,7 @@ impl Listing {
             ("TaskProlog", &node.task_prolog),
             ("TaskEpilog", &node.task_epilog),
             ("UnkillableStepProgram", &node.unkillable_program),
+            ("RebootProgram", &settings.hooks.reboot_program),
             ("SrunProlog", &settings.hooks.srun_prolog),
             ("SrunEpilog", &settings.hooks.srun_epilog),
             ("SubmitFilter", &submit_filter.program),
@@ -233,7 +234,11 @@ impl Listing {
         self.add("EnforcePartLimits", check);
         self.add("SchedulerType", if policy.backfill { "sched/backfill" } else { "sched/builtin" });
         let delay = format!("requeue_delay={}", policy.requeue_delay.as_secs());
-        self.add_list("SchedulerParameters", policy.planning.options().chain([delay]));
+        let flags =
+            [(!policy.user_shrink, "disable_job_shrink"), (policy.user_top, "enable_user_top")];
+        let flags = flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.to_string());
+        self.add_list("SchedulerParameters", policy.planning.options().chain(flags).chain([delay]));
+        self.add_seconds("ResumeTimeout", policy.reboot_timeout);
         self.add("JobRequeue", u8::from(policy.requeue_by_default));
         self.add("JobFileAppend", u8::from(policy.default_open_mode == Some(OpenMode::Append)));
         let kill = policy.kill_invalid_dependencies.then_some("kill_invalid_depend");

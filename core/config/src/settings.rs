@@ -157,6 +157,12 @@ pub struct Policy {
     /// `JobFileAppend`.
     pub default_open_mode: Option<OpenMode>,
     pub requeue_delay: Duration,
+    /// `enable_user_top`: users may reorder their own jobs.
+    pub user_top: bool,
+    /// False under `disable_job_shrink`.
+    pub user_shrink: bool,
+    /// `ResumeTimeout`: how long a node may take to reboot.
+    pub reboot_timeout: Duration,
     pub preemption: crate::PreemptionSettings,
     /// The longest that a job waits for the leaves of its `--switches`.
     pub max_switch_wait: Duration,
@@ -290,6 +296,9 @@ impl Default for Settings {
                 first_free: false,
                 default_open_mode: None,
                 requeue_delay: Duration::from_secs(10),
+                user_top: false,
+                user_shrink: true,
+                reboot_timeout: Duration::from_secs(60),
                 preemption: Default::default(),
                 max_switch_wait: Duration::from_secs(300),
                 kill_invalid_dependencies: false,

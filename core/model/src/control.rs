@@ -83,6 +83,25 @@ pub enum JobAction {
     Suspend,
     Resume,
     Update(Box<JobUpdate>),
+    /// Puts the named jobs, in their order, before their owner's like ones.
+    Top,
+    /// Adds a line to the job's error file, or has its `srun` or `salloc` print it.
+    Notify(Text),
+    /// Changes the time limit of one running step or, without a number, of all.
+    LimitSteps(StepLimit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StepLimit {
+    pub step: Option<crate::StepNumber>,
+    pub change: TimeChange,
+}
+
+/// A job's CPUs in all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CpuRange {
+    pub min: u32,
+    pub max: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,13 +120,21 @@ pub struct JobUpdate {
     pub mail_user: Option<Text>,
     pub mail_events: Option<Vec<MailEvent>>,
     pub time_limit: Option<TimeChange>,
+    /// Of a job that runs. It becomes a time limit, rounded up.
+    pub end_time: Option<Timestamp>,
+    pub extra: Option<Text>,
+    /// Like the site factor, only for an administrator.
+    pub admin_comment: Option<Text>,
+    pub site_factor: Option<i32>,
+    /// The job loses the age that counted towards its priority.
+    pub reset_age: bool,
     pub requeue: Option<bool>,
     pub nice: Option<i32>,
     /// Zero holds the job.
     pub priority: Option<u32>,
     /// Zero lifts the throttle.
     pub array_throttle: Option<u32>,
-    // The rest can change only while the job waits.
+    // The rest can change only while the job waits, but `nodes` or `required_nodes` shrinks one that runs.
     pub account: Option<Text>,
     pub qos: Option<Text>,
     pub partitions: Option<Vec<String>>,
@@ -126,6 +153,13 @@ pub struct JobUpdate {
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,
     pub min_cpus_per_node: Option<u32>,
+    pub cpus: Option<CpuRange>,
+    pub sockets_per_node: Option<u32>,
+    pub cores_per_socket: Option<u32>,
+    pub threads_per_core: Option<u32>,
+    pub tmp_disk: Option<crate::Megabytes>,
+    /// Only for an administrator.
+    pub sharing: Option<crate::Sharing>,
     pub memory: Option<MemoryRequest>,
     pub gres_per_node: Option<Vec<GresRequest>>,
     pub gpus_per_job: Option<GresRequest>,
@@ -152,6 +186,10 @@ words! {
         Undrain = "UNDRAIN",
         /// Return to service, whatever its state.
         Idle = "IDLE",
+        /// Drain it, and mark it as about to fail.
+        Fail = "FAIL",
+        /// Withdraw a reboot that has not been issued.
+        CancelReboot = "CANCEL_REBOOT",
     }
 }
 
@@ -165,17 +203,49 @@ pub struct NodeUpdate {
     /// Like the weight, these last until slurm.conf is next read.
     pub features: Option<Vec<String>>,
     pub weight: Option<u32>,
+    pub extra: Option<Text>,
+    pub instance_id: Option<Text>,
+    pub instance_type: Option<Text>,
+    /// Beside a drain or a down: the node returns to service after so long.
+    pub resume_after: Option<Duration>,
+    /// `action` is then the state to take afterwards: down or resumed.
+    pub reboot: Option<RebootWhen>,
 }
 
-/// The fields of `scontrol update partition`.
+words! {
+    RebootWhen, "a time to reboot" {
+        /// Once the node happens to have no jobs.
+        Idle = "idle",
+        /// Likewise, and it is drained until then.
+        Asap = "asap",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    PartitionAction, "something to do to a partition" {
+        #[default]
+        Update = "update",
+        Create = "create",
+        Delete = "delete",
+    }
+}
+
+/// The fields of `scontrol update partition`, and of `create` and `delete`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PartitionUpdate {
     pub name: String,
+    pub action: PartitionAction,
     pub state: Option<PartitionState>,
     pub nodes: Option<Hostlist>,
     pub is_default: Option<bool>,
     pub hidden: Option<bool>,
     pub root_only: Option<bool>,
+    pub disable_root_jobs: Option<bool>,
+    pub exclusive: Option<bool>,
+    pub exclusive_user: Option<bool>,
+    pub max_memory: Option<Option<MemoryRequest>>,
+    pub job_defaults: Option<GpuDefaults>,
     pub max_time: Option<TimeLimit>,
     pub default_time: Option<TimeLimit>,
     pub min_nodes: Option<u32>,
@@ -194,4 +264,11 @@ pub struct PartitionUpdate {
     pub deny_qos: Option<Vec<String>>,
     /// Empty takes the partition's QOS away.
     pub qos: Option<String>,
+}
+
+/// A partition's `JobDefaults`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GpuDefaults {
+    pub cpus: Option<u32>,
+    pub memory: Option<crate::Megabytes>,
 }

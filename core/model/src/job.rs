@@ -59,6 +59,9 @@ pub struct Job {
     pub hold: Option<Hold>,
     /// Set by an administrator in place of the computed priority.
     pub fixed_priority: Option<u32>,
+    /// Added to the computed priority. Like the comment, only an administrator sets it.
+    pub site_factor: i32,
+    pub admin_comment: Text,
     pub dependencies: Dependencies,
     pub restarts: u32,
     /// What ended its last run, if that was a fault of a node or a preemption.

@@ -51,6 +51,7 @@ pub use accounts::*;
 pub use array::{ArrayMember, ArrayRequest, ArrayShape, ArrayTasks, TaskSet};
 pub use binding::{CpuBind, CpuRule, GpuBind, GpuRule, MemoryBind, MemoryRule, PerTask};
 pub use constraint::{Constraint, FeatureExpr};
+pub use control::{CpuRange, GpuDefaults, PartitionAction, RebootWhen, StepLimit};
 pub use control::{JobAction, JobFilter, JobUpdate, NodeAction, NodeUpdate};
 pub use control::{PartitionUpdate, SignalTarget, TimeChange};
 pub use dependency::{Dependencies, Dependency, DependencyKind};
@@ -67,6 +68,7 @@ pub use index_set::{CoreSet, IndexSet};
 pub use job::{Component, Estimate, Hold, Job, JobView};
 pub use launch::{AttemptClock, AttemptEnd, EndCause, Launch, Order, StopCause};
 pub use limit_reason::{Limit, LimitReason};
+pub use node::Reboot;
 pub use node::{
     ClusterView, Contact, LicenseView, NodeLoad, NodeRecord, NodeView, Outage, Unconfined,
 };
@@ -81,7 +83,7 @@ pub use reservation::{
 };
 pub use resources::{GpuModels, GpuTopology, MemoryRequest, NodeRange, Resources, Sharing};
 pub use resources::{SwitchLimit, Totals};
-pub use run::{Ending, ExitStatus, GpuGrant, NodeShare, Run};
+pub use run::{Ending, ExitStatus, GpuGrant, NodeShare, Notice, Run};
 pub use size::Megabytes;
 pub use spec::Waivers;
 pub use spec::{
@@ -97,7 +99,7 @@ pub use time::{TimeLimit, Timestamp, parse_duration};
 pub use tres::{Resource, Tres};
 pub use unkillable::{Remnant, StuckAttempt};
 pub use usage::{Consumption, FairShare, Payer, PriorityParts, PriorityView, ResourceFigure};
-pub use usage::{ShareView, Tally};
+pub use usage::{QosUsage, ShareView, Tally};
 pub use weights::{Billing, TresWeights};
 pub use withheld::{
     Happening, HealthEntry, HealthUpdate, NodeHealth, PartFailure, Until, Withheld,

@@ -14,6 +14,17 @@ pub struct Outage {
     pub at: Timestamp,
 }
 
+/// A reboot that an administrator has asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reboot {
+    /// The state to take afterwards.
+    pub next: Option<crate::NodeAction>,
+    /// The node is drained only for this.
+    pub has_drained: bool,
+    /// When the node must be back. None until the reboot is issued.
+    pub due: Option<Timestamp>,
+}
+
 /// The part of a node's state that outlasts the controller.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeRecord {
@@ -24,6 +35,14 @@ pub struct NodeRecord {
     pub unresponsive: bool,
     pub outage: Option<Outage>,
     pub comment: Text,
+    pub extra: Text,
+    pub instance_id: Text,
+    pub instance_type: Text,
+    /// It was drained with `State=FAIL`.
+    pub failing: bool,
+    /// When it returns to service by itself.
+    pub resume_at: Option<Timestamp>,
+    pub reboot: Option<Reboot>,
     /// Changes whenever the node may have forgotten what it launched: at a reboot, or with a new spool.
     pub incarnation: Option<u64>,
     pub health: NodeHealth,

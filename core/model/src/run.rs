@@ -75,6 +75,14 @@ impl std::fmt::Display for ExitStatus {
     }
 }
 
+/// The latest message of `scontrol notify` for a job's `srun` or `salloc`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    /// Counts from 1.
+    pub number: u32,
+    pub text: Text,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub partition: String,
@@ -94,6 +102,9 @@ pub struct Run {
     pub drawn_in: bool,
     /// It started ahead of a job of higher priority that was waiting for the same nodes.
     pub backfilled: bool,
+    /// When it last gave up some of its nodes.
+    pub resized: Option<Timestamp>,
+    pub notice: Option<Notice>,
     /// Those that have not finished, in the order of their numbers.
     pub steps: Vec<Arc<Step>>,
     pub next_step: StepNumber,

@@ -143,6 +143,7 @@ pub struct JobSpec {
     pub wckey: Text,
     pub reservation: String,
     pub comment: Text,
+    pub extra: Text,
     pub mail_user: Text,
     pub mail_events: Vec<MailEvent>,
     pub process: Process,

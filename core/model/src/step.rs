@@ -206,6 +206,8 @@ pub enum StepOrder {
     /// Always answered with a [`StepEnd`], even for a step that never came, which then never starts.
     Stop(StepStop),
     Signal(crate::Signal),
+    /// Counts from the step's start. Repeating it does no harm.
+    SetLimit(TimeLimit),
     /// The step's end is safely stored, so the node can drop its record.
     Forget,
 }

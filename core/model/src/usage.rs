@@ -99,6 +99,14 @@ pub struct ShareView {
     pub committed: Consumption,
 }
 
+/// What a QOS has been charged, and what its running jobs may yet use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QosUsage {
+    pub qos: QosId,
+    pub consumed: Consumption,
+    pub committed: Consumption,
+}
+
 /// One figure for each part of a priority: the site's weights, or a job's factors.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PriorityParts {
@@ -145,6 +153,7 @@ pub struct PriorityView {
     pub account: Text,
     pub qos: Text,
     pub nice: i32,
+    pub site_factor: i32,
     pub priority: u32,
     /// None if an administrator has fixed the priority.
     pub factors: Option<PriorityParts>,

@@ -64,12 +64,13 @@ pub struct StoredNode {
     pub reported: Option<Arc<Machine>>,
 }
 
-/// A partition that an administrator has changed.
+/// A partition that an administrator has created, changed or deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredPartition {
     pub current: Partition,
-    /// Its line in slurm.conf at the time. Once the file differs from this, the file wins.
-    pub configured: Partition,
+    /// Its line in slurm.conf at the time, if any. Once the file differs from this, the file wins.
+    pub configured: Option<Partition>,
+    pub is_deleted: bool,
 }
 
 /// A restore moves a run's step numbers on to the next multiple of this, past those given since the
@@ -104,7 +105,7 @@ pub enum Change {
     Revived(Arc<Job>),
     /// Writes a step to the history. Until then it is part of its live job.
     StepFinished(Arc<Step>),
-    Node(StoredNode),
+    Node(Box<StoredNode>),
     Accounts(BookChange),
     /// Adds to a node's history, which has had `earlier` entries of its sort: notes, or the others.
     Health {
@@ -131,6 +132,8 @@ pub enum Effect {
     StepOrder { node: String, step: StepId, order: StepOrder },
     /// The node's events up to this number need not be sent again.
     HealthStored { node: String, number: u64 },
+    /// If the node misses this, its reboot times out.
+    Reboot { node: String, program: String },
     /// A step that this job had to refuse for now may get another answer. At most one in a batch.
     StepRoom(JobId),
     /// This job has finished and so, if the id is an array's, has every one of its tasks.

@@ -83,9 +83,16 @@ impl Scheduler {
 
     /// Takes up new settings. Jobs and agents' connections go on, and changed partitions are reset.
     pub fn reconfigure(&mut self, settings: Arc<Settings>) {
-        let resets = self.cluster.partitions.iter().map(|part| part.partition.name.clone());
-        self.changes.extend(resets.map(Change::PartitionReset));
+        let current = self.cluster.partitions.iter().map(|part| &part.partition);
+        let resets = current.chain(&self.settings.partitions).map(|it| it.name.clone());
+        self.changes.extend(BTreeSet::from_iter(resets).into_iter().map(Change::PartitionReset));
         self.rebuild(settings, self.cluster.stored_nodes(), Vec::new());
+    }
+
+    /// Takes up settings that differ only in the log's level and in fair share's dampening.
+    pub fn tune(&mut self, settings: Arc<Settings>) {
+        self.settings = settings;
+        self.queue.outdate_priorities();
     }
 
     /// Numbers the nodes anew, and with them all that refers to one.
@@ -125,6 +132,7 @@ impl Scheduler {
         while let Some(node) = self.cluster.pop_overdue(self.now) {
             self.on_node_silent(node);
         }
+        self.ring_node_alarms();
         self.watch_limits();
     }
 
@@ -148,6 +156,7 @@ impl Scheduler {
 
     /// Starts whatever can start, and gives all that has changed since the last batch.
     pub fn settle(&mut self) -> Batch {
+        self.issue_reboots();
         self.settle_queue();
         self.survey_limits();
         self.queue.forget_unused_shapes();
@@ -161,6 +170,7 @@ impl Scheduler {
         let timers = [
             self.jobs.next_timer(),
             self.cluster.next_timeout(),
+            self.cluster.upkeep.next_alarm(),
             self.forecast.refresh_at(),
             self.next_preemption_event(),
             self.priorities_due_at(),

@@ -27,7 +27,11 @@ structs! {
     Wiring { ports, nics }
     GpuPort { numa_node, cores, gpu_links, nic_links }
     Nic { name, role }
-    NodeRecord { name, drained, down, unresponsive, outage, comment, incarnation, health }
+    NodeRecord {
+        name, drained, down, unresponsive, outage, comment, incarnation, health, extra, instance_id,
+        instance_type, failing, resume_at, reboot,
+    }
+    Reboot { next, has_drained, due }
     Outage { reason, by, at }
     NodeLoad { load, free_memory, booted, agent_started, sent, received, unconfined }
     Unconfined { processes, cores, memory, swap, devices }

@@ -33,19 +33,30 @@ structs! {
         stdout, stderr, nodes, tasks, tasks_per_node, cpus_per_task, min_cpus_per_node, memory,
         gres_per_node, gpus_per_job, constraint, prefer, required_nodes, excluded_nodes, contiguous, licenses,
         switches, switch_wait,
+        end_time, extra, admin_comment, site_factor, reset_age, cpus, sockets_per_node,
+        cores_per_socket, threads_per_core, tmp_disk, sharing,
     }
-    NodeUpdate { nodes, action, reason, comment, features, weight }
+    CpuRange { min, max }
+    StepLimit { step, change }
+    NodeUpdate {
+        nodes, action, reason, comment, features, weight, extra, instance_id, instance_type,
+        resume_after, reboot,
+    }
+    GpuDefaults { cpus, memory }
     PartitionUpdate {
         preempt_mode, grace_time, needs_reservation,
         name, state, nodes, is_default, hidden, root_only, max_time, default_time, min_nodes,
         job_factor, billing_weights,
         max_nodes, priority_tier, default_memory, allow_groups,
         allow_accounts, deny_accounts, allow_qos, deny_qos, qos,
+        action, disable_root_jobs, exclusive, exclusive_user, max_memory, job_defaults,
     }
 }
 
 enums! {
-    NodeAction { Drain, Down, Resume, Undrain, Idle }
+    NodeAction { Drain, Down, Resume, Undrain, Idle, Fail, CancelReboot }
+    RebootWhen { Idle, Asap }
+    PartitionAction { Update, Create, Delete }
 }
 
 one_of!(TimeChange as TimeChange.change: v1::time_change::Change { Set, Add });
@@ -65,6 +76,9 @@ impl Wire<v1::JobAction> for JobAction {
             Self::Suspend => Action::Suspend(Done {}),
             Self::Resume => Action::Resume(Done {}),
             Self::Update(update) => Action::Update(update.to_wire()),
+            Self::Top => Action::Top(Done {}),
+            Self::Notify(text) => Action::Notify(text.to_wire()),
+            Self::LimitSteps(limit) => Action::LimitSteps(limit.to_wire()),
         };
         v1::JobAction { action: Some(action) }
     }
@@ -81,6 +95,9 @@ impl Wire<v1::JobAction> for JobAction {
             Action::Suspend(_) => Self::Suspend,
             Action::Resume(_) => Self::Resume,
             Action::Update(update) => Self::Update(Wire::from_wire(update)?),
+            Action::Top(_) => Self::Top,
+            Action::Notify(text) => Self::Notify(text.into()),
+            Action::LimitSteps(limit) => Self::LimitSteps(Wire::from_wire(limit)?),
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::v1;
 
 structs! {
     JobSpec {
-        waivers,
+        waivers, extra,
         reservation,
         name, partitions, resources, time_limit, time_min, begin, deadline, nice, requeue,
         kill_on_invalid_dependency, survive_node_failure, warning, account, qos, wckey, comment,
@@ -31,7 +31,7 @@ structs! {
     }
     ResourceLimit { name, soft }
     Job {
-        promise,
+        promise, site_factor, admin_comment,
         id, owner, spec, script, environment, array, state, submitted, eligible, hold, fixed_priority,
         dependencies, restarts, requeue_cause, early_faults, run, ending, component,
     }
@@ -45,11 +45,13 @@ structs! {
     Promise { partition, shares, limit, leaving, lending, due }
     Run {
         preemption, drawn_in, backfilled,
+        resized, notice,
         billing, priority,
         partition, started, shares, suspension_changed, time_suspended, steps, next_step, step_exit,
         hooks, lacked_memory,
     }
     NodeShare { node, tasks, cores, cpus, memory, gpus, nics, quality, gres, released, gpu_use }
+    Notice { number, text }
     GpuUse { busy_sum, busy_readings, peak_memory }
     RunHooks { on_controller, awaited_prologs }
     GpuGrant { kind, gpus }

@@ -12,7 +12,8 @@ structs! {
     FairShare { shares, usage, effective_usage, level, factor }
     ShareView { association, parent_account, standing, consumed, committed }
     PriorityParts { age, association, fair_share, size, partition, qos, resources }
-    PriorityView { job, owner, partition, account, qos, nice, priority, factors }
+    PriorityView { job, owner, partition, account, qos, nice, site_factor, priority, factors }
+    QosUsage { qos, consumed, committed }
 }
 
 one_of!(Payer as Payer.payer: v1::payer::Payer { Association, Qos });

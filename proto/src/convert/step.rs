@@ -54,6 +54,7 @@ impl Wire<v1::StepOrder> for (StepId, StepOrder) {
         let order = match self.1 {
             StepOrder::Stop(cause) => step_order::Order::Stop(cause.to_wire()),
             StepOrder::Signal(signal) => step_order::Order::Signal(signal.to_wire()),
+            StepOrder::SetLimit(limit) => step_order::Order::SetLimit(limit.to_wire()),
             StepOrder::Forget => step_order::Order::Forget(true),
         };
         v1::StepOrder { step: self.0.to_wire(), order: Some(order) }
@@ -63,6 +64,7 @@ impl Wire<v1::StepOrder> for (StepId, StepOrder) {
         let order = match wire.order.ok_or_else(|| Malformed::new("the order is missing"))? {
             step_order::Order::Stop(cause) => StepOrder::Stop(Wire::from_wire(cause)?),
             step_order::Order::Signal(signal) => StepOrder::Signal(Wire::from_wire(signal)?),
+            step_order::Order::SetLimit(limit) => StepOrder::SetLimit(Wire::from_wire(limit)?),
             step_order::Order::Forget(_) => StepOrder::Forget,
         };
         Ok((Wire::from_wire(wire.step)?, order))

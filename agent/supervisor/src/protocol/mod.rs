@@ -150,7 +150,7 @@ pub enum Target {
 /// From the agent, one to a packet.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Request {
-    #[prost(oneof = "Command", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 30, 50")]
+    #[prost(oneof = "Command", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 30, 50, 130")]
     pub command: Option<Command>,
 }
 
@@ -186,6 +186,8 @@ pub enum Command {
     SetStatus(JobStatus),
     #[prost(message, tag = "50")]
     Login(Login),
+    #[prost(message, tag = "130")]
+    LimitStep(LimitStep),
 }
 
 /// From the supervisor, one to a packet.

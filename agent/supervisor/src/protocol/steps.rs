@@ -38,6 +38,15 @@ pub struct SignalStep {
     pub signal: i32,
 }
 
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct LimitStep {
+    #[prost(uint32, tag = "1")]
+    pub number: u32,
+    /// In milliseconds of running since its start. None is no limit.
+    #[prost(uint64, optional, tag = "2")]
+    pub limit: Option<u64>,
+}
+
 /// A socket for the answer comes with it.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub struct Inspect {

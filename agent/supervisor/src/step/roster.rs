@@ -205,6 +205,20 @@ impl Roster {
         chosen.for_each(|(_, step)| step.tell(Order::Signal(signal), &[]));
     }
 
+    pub fn set_limit(&mut self, number: u32, limit: Option<u64>) {
+        if let Some(Step { state: State::Running(timer), .. }) = self.steps.get_mut(&number) {
+            timer.set_total(limit.map(Duration::from_millis));
+        }
+    }
+
+    /// Each step's number and own process.
+    pub fn numbered_processes(&self) -> impl Iterator<Item = (u32, i32)> {
+        self.steps
+            .iter()
+            .filter(|(_, step)| step.has_process())
+            .map(|(&number, step)| (number, step.pid))
+    }
+
     pub fn stop(&mut self, number: u32, halt: Halt) {
         self.known.insert(number);
         match self.steps.get_mut(&number) {

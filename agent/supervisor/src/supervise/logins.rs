@@ -6,12 +6,16 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use prost::Message;
+
 use super::{Phase, Supervisor};
 use crate::child::limits::bind;
-use crate::protocol::{Login, LoginAction};
+use crate::protocol::{Census, Login, LoginAction, StepCensus};
 use crate::tree::{self, Stat};
 
 const MAX_LOGINS: usize = 1024;
+/// What a socket takes without making its writer wait.
+const MAX_CENSUS_BYTES: usize = 128 << 10;
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -67,10 +71,27 @@ impl Supervisor {
             LoginAction::Check if is_open => Ok(()),
             LoginAction::Join if is_open => self.adopt(login.pid),
             LoginAction::Recognise if self.logins.processes().contains(&login.pid) => Ok(()),
+            LoginAction::List => {
+                let census = Some(self.census().encode_to_vec());
+                let census = census.filter(|bytes| bytes.len() <= MAX_CENSUS_BYTES);
+                File::from(socket).write_all(&census.unwrap_or_default()).ok();
+                return;
+            }
             _ => return,
         };
         let answer = answer.map_or_else(String::into_bytes, |()| Login::YES.into());
         File::from(socket).write_all(&answer).ok();
+    }
+
+    fn census(&self) -> Census {
+        let step =
+            |(number, keeper)| StepCensus { number, keeper, processes: tree::below(keeper, &[]) };
+        Census {
+            job: 0,
+            steps: self.steps.numbered_processes().map(step).collect(),
+            script: tree::descendants(&self.steps.processes()),
+            logins: self.logins.processes(),
+        }
     }
 
     fn adopt(&mut self, pid: i32) -> Result<(), String> {

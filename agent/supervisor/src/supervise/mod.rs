@@ -304,6 +304,7 @@ impl Supervisor {
                 self.steps.attach(attach.number, attach.role(), stream);
             }
             (Command::StopStep(stop), ..) => self.steps.stop(stop.number, stop.halt()),
+            (Command::LimitStep(order), ..) => self.steps.set_limit(order.number, order.limit),
             (Command::SignalStep(order), ..) => self.steps.signal(Some(order.number), order.signal),
             (Command::Inspect(inspect), Some(socket), _) => match (inspect.number, &self.script) {
                 (Some(number), _) => self.steps.inspect(number, socket),

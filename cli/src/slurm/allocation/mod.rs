@@ -58,6 +58,18 @@ pub fn submission(components: Vec<Request>) -> v1::SubmitRequest {
     }
 }
 
+/// Prints each message of `scontrol notify` once.
+fn print_notices(submitter: Submitter) -> impl FnMut(&Vec<JobView>) + Send + 'static {
+    let mut last = 0;
+    move |views| {
+        if let Some(notice) = views.first().and_then(|view| view.job.run.as_ref()?.notice.as_ref())
+            && std::mem::replace(&mut last, notice.number) != notice.number
+        {
+            Line::Named(notice.text.to_string()).print(submitter.name());
+        }
+    }
+}
+
 impl Allocation {
     /// Submits the job and waits until it runs. Any of `signals` ends the wait, and the job.
     pub async fn obtain(
@@ -95,6 +107,7 @@ impl Allocation {
         warnings.iter().for_each(|warning| manner.say(Line::Cause(format!("warning: {warning}"))));
         let id = JobId(job);
         let news = link.attend_job(id, keep);
+        news.tap(print_notices(manner.submitter));
         Ok(Self { link: link.clone(), id, cluster, jobs: Vec::new(), news })
     }
 

@@ -29,6 +29,10 @@ pub struct NodeState {
     pub not_responding: bool,
     pub completing: bool,
     pub drain: bool,
+    /// The drain is one of `State=FAIL`.
+    pub failing: bool,
+    pub reboot_requested: bool,
+    pub reboot_issued: bool,
     pub base: BaseState,
 }
 
@@ -42,7 +46,8 @@ impl NodeState {
             cpus if cpus < node.cpus() => BaseState::Mixed,
             _ => BaseState::Allocated,
         };
-        let not_responding = node.contact == Contact::Lost;
+        let is_issued = node.record.reboot.map(|reboot| reboot.due.is_some());
+        let not_responding = node.contact == Contact::Lost && is_issued != Some(true);
         let (maintenance, reserved) = (node.maintenance, !node.reservation.is_empty());
         let has_room = matches!(base, BaseState::Idle | BaseState::Mixed) && !node.record.drained;
         let is_long_ago = |since| super::time::now().since(since) >= PLANNED_AFTER;
@@ -52,6 +57,9 @@ impl NodeState {
             reserved,
             base,
             drain: node.record.drained,
+            failing: node.record.failing,
+            reboot_requested: is_issued == Some(false),
+            reboot_issued: is_issued == Some(true),
             completing: node.completing,
             not_responding,
         }
@@ -71,6 +79,11 @@ impl NodeState {
     fn names(self) -> (&'static str, &'static str) {
         match self.base {
             _ if self.shows_as_maintenance() => ("maint", "maint"),
+            _ if self.reboot_issued || self.reboot_requested && !self.is_busy() => {
+                ("boot", "reboot")
+            }
+            BaseState::Allocated if self.failing => ("failg", "failing"),
+            _ if self.failing => ("fail", "fail"),
             _ if self.drain && self.is_busy() => ("drng", "draining"),
             _ if self.drain => ("drain", "drained"),
             BaseState::Down => ("down", "down"),
@@ -89,6 +102,8 @@ impl NodeState {
         let still_completing = self.completing && self.base == BaseState::Allocated && !self.drain;
         let mark = match (self.not_responding, still_completing) {
             _ if self.maintenance && !self.shows_as_maintenance() => "$",
+            _ if self.reboot_issued => "^",
+            _ if self.reboot_requested && self.is_busy() => "@",
             (true, _) => "*",
             (false, true) => "+",
             _ if self.planned && self.base == BaseState::Mixed && !self.completing => "-",
@@ -119,8 +134,11 @@ impl NodeState {
         let words = [
             (true, base),
             (self.completing, "COMPLETING"),
-            (self.drain, "DRAIN"),
+            (self.drain && !self.failing, "DRAIN"),
+            (self.failing, "FAIL"),
             (self.maintenance, "MAINTENANCE"),
+            (self.reboot_requested, "REBOOT_REQUESTED"),
+            (self.reboot_issued, "REBOOT_ISSUED"),
             (self.reserved, "RESERVED"),
             (self.planned, "PLANNED"),
             (self.not_responding, "NOT_RESPONDING"),

@@ -147,6 +147,8 @@ impl<'a> Jobs<'a> {
             "billable_tres": number(run.map(|_| f64::from(totals.cpus))),
             "cluster": self.cluster,
             "command": text(&spec.process.command),
+            "admin_comment": text(&job.admin_comment),
+            "resize_time": moment(job.run.as_ref().and_then(|run| run.resized)),
             "comment": text(&spec.comment),
             "contiguous": resources.contiguous,
             "required_switches": resources.switches.map_or(0, |limit| limit.leaves),
@@ -233,12 +235,12 @@ impl<'a> Jobs<'a> {
 }
 
 fn unused_fields() -> [(Value, &'static str); 9] {
-    let texts = "admin_comment batch_features burst_buffer burst_buffer_state cluster_features
+    let texts = "batch_features burst_buffer burst_buffer_state cluster_features
         container container_id cron extra failed_node federation_origin federation_siblings_active
         federation_siblings_viable mcs_label network selinux_context
         system_comment tres_freq";
     let wrapped_zeros = "delay_boot max_cpus
-        preemptable_time resize_time tasks_per_board";
+        preemptable_time tasks_per_board";
     let zeros = "association_id core_spec sockets_per_board";
     [
         ("".into(), texts),

@@ -46,6 +46,8 @@ pub enum Subject {
     Licenses,
     Reservations,
     Pings,
+    Pids,
+    LocalSteps,
 }
 
 impl Subject {
@@ -61,6 +63,8 @@ impl Subject {
             Self::Licenses => ("licenses", &["last_update"]),
             Self::Reservations => ("reservations", &["last_update"]),
             Self::Pings => ("pings", &[]),
+            Self::Pids => ("pids", &[]),
+            Self::LocalSteps => ("steps", &[]),
         }
     }
 }

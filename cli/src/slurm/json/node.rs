@@ -21,6 +21,11 @@ pub fn node(node: &NodeView) -> Value {
         "boards": 1,
         "boot_time": moment(load.map(|load| load.booted)),
         "comment": text(&node.record.comment),
+        "extra": text(&node.record.extra),
+        "instance_id": text(&node.record.instance_id),
+        "instance_type": text(&node.record.instance_type),
+        "next_state_after_reboot": [node.record.reboot.and_then(|it| it.next).map_or("INVALID", |it| it.word())],
+        "resume_after": moment(node.record.resume_at),
         "cores": node.cores_per_socket,
         "cpu_load": load.map_or(0, |load| load.load),
         "cpus": node.cpus(),
@@ -50,8 +55,8 @@ pub fn node(node: &NodeView) -> Value {
         "version": shown(version(node)),
         "weight": node.weight,
     };
-    let texts = "architecture burstbuffer_network_address cluster_name extra gpu_spec instance_id
-        instance_type mcs_label operating_system owner specialized_cpus";
+    let texts = "architecture burstbuffer_network_address cluster_name gpu_spec
+        mcs_label operating_system owner specialized_cpus";
     let energy = with_constants(
         object! { "current_watts": number(Some(0)) },
         [(
@@ -65,8 +70,6 @@ pub fn node(node: &NodeView) -> Value {
         (0.into(), "cpu_binding res_cores_per_gpu specialized_cores specialized_memory"),
         (energy, "energy"),
         (object! {}, "external_sensors power"),
-        (["INVALID"].into(), "next_state_after_reboot"),
-        (number(Some(0)), "resume_after"),
     ];
     with_constants(fields, unused)
 }

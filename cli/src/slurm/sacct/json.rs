@@ -125,7 +125,7 @@ pub fn job(run: &Run, site: &Site) -> Value {
     let throttle = array.and_then(|array| array.throttle).unwrap_or(0);
     object! {
         "account": text(&spec.account),
-        "comment": object! { "administrator": "", "job": text(&site.comment(job)), "system": "" },
+        "comment": object! { "administrator": text(&job.admin_comment), "job": text(&site.comment(job)), "system": "" },
         "allocation_nodes": job.run.as_ref().map_or(0, |run| run.shares.len()),
         "array": object! {
             "job_id": array.map_or(0, |array| array.array_id.0),

@@ -97,13 +97,20 @@ fn value_of<'w>(word: &'w OsStr, keys: &[&'static str]) -> Option<&'w [u8]> {
 
 pub fn run(session: &mut Session, action: &JobAction, words: &[OsString]) -> Outcome<()> {
     let is_hold = matches!(action, JobAction::Hold { .. } | JobAction::Release);
-    if let JobAction::Requeue { .. } = action
-        && let Some(word) = words.iter().find(|word| {
-            word.eq_ignore_ascii_case("Incomplete") || value_of(word, &["State"]).is_some()
-        })
+    let is_requeue = matches!(action, JobAction::Requeue { .. });
+    if let Some(word) = words.iter().find(|word| is_requeue && value_of(word, &["State"]).is_some())
     {
-        return Err(Failure::error(format!("requeueing with {} is not supported", word.display())));
+        let what = format!("requeueing with {}", word.display());
+        return Err(super::absent::refused(what, "SpecialExit"));
     }
+    let (states, words) = match words {
+        [first, rest @ ..]
+            if is_requeue && first.eq_ignore_ascii_case("Incomplete") && !rest.is_empty() =>
+        {
+            (vec![JobState::Running, JobState::Suspended], rest)
+        }
+        all => (Vec::new(), all),
+    };
     for word in words {
         let ids = String::from_utf8_lossy(value_of(word, &["Job|Id"]).unwrap_or(word.as_bytes()));
         let filter = match value_of(word, &["Name", "JobName"]) {
@@ -112,7 +119,7 @@ pub fn run(session: &mut Session, action: &JobAction, words: &[OsString]) -> Out
                 states: LIVE_STATES.into(),
                 ..JobFilter::default()
             }),
-            _ => filter_by_ids(&ids),
+            _ => filter_by_ids(&ids).map(|filter| JobFilter { states: states.clone(), ..filter }),
         };
         if let Some(code) = apply(session, &ids, filter, action)?
             && is_hold

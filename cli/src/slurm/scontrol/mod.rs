@@ -1,6 +1,11 @@
 //! `scontrol`: shows and changes jobs, nodes and partitions.
 
+mod absent;
 mod act;
+mod admin;
+mod config;
+mod job_verbs;
+mod local;
 mod script;
 mod session;
 mod show;
@@ -57,10 +62,10 @@ const OPTIONS: &[Opt<Meaning>] = {
         flag(&["verbose"], Some(b'v'), Switch(|s| s.verbosity = Verbosity::Verbose), "Give the cause of each failure"),
         flag(&["help", "usage"], Some(b'h'), Help, "Print this help"),
         flag(&["version"], Some(b'V'), Version, "Print the version"),
-        flag(&["federation"], None, Needless, ""),
-        flag(&["future"], Some(b'F'), Needless, ""),
-        flag(&["local"], None, Needless, ""),
-        flag(&["sibling"], None, Needless, ""),
+        flag(&["federation"], None, Needless, "Needless: there are no federations"),
+        flag(&["future"], Some(b'F'), Needless, "Needless: no node is hidden for being in the future"),
+        flag(&["local"], None, Needless, "Needless: there are no federations"),
+        flag(&["sibling"], None, Needless, "Needless: there are no federations"),
         Opt { takes: Takes::OptionalValue("PARSER"), ..flag(&["yaml"], None, Unsupported, "") },
     ]
 };
@@ -85,7 +90,13 @@ fn write_notes(out: &mut dyn Write) -> io::Result<()> {
 pub fn manual() -> Manual {
     let manual = Manual::new(USAGE, OPTIONS)
         .with_notes(write_notes)
-        .reading(["SCONTROL_ALL", "SLURM_CLUSTERS", "SLURM_TIME_FORMAT"])
+        .reading([
+            "SCONTROL_ALL",
+            "SLURM_CLUSTERS",
+            "SLURM_CONF_OUT",
+            "SLURM_TIME_FORMAT",
+            "SLURM_TOPO_LEN",
+        ])
         .with_verbs(verbs::keywords())
         .with_list("Unsupported commands", verbs::refused())
         .with_list("What it shows", show::entities(true))

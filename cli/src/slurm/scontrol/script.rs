@@ -12,7 +12,7 @@ use crate::slurm::failure::{Failure, Line, Outcome};
 pub fn write(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     let what = words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
     if Keyword("con|fig").accepts(&what) {
-        return Err(Failure::error("write config is not supported"));
+        return super::config::write(session, words.get(1));
     }
     if !Keyword("batch|_script").accepts(&what) {
         return Err(Failure::bare(format!("invalid write argument:{what}")));

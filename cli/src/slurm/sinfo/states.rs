@@ -31,10 +31,10 @@ const STATES: &[(&[&str], Test)] = &[
     (&["powered_down"], NEVER),
     (&["power_down", "pow_dn"], NEVER),
     (&["powering_up", "power_up", "pow_up"], NEVER),
-    (&["fail", "failing", "failg"], NEVER),
+    (&["fail", "failing", "failg"], |state| state.failing),
     (&["maint"], |state| state.maintenance),
-    (&["reboot", "reboot_requested", "boot"], NEVER),
-    (&["reboot^", "reboot_issued", "boot^"], NEVER),
+    (&["reboot", "reboot_requested", "boot"], |state| state.reboot_requested),
+    (&["reboot^", "reboot_issued", "boot^"], |state| state.reboot_issued),
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {

@@ -34,6 +34,8 @@ pub const TABLE: &[Row] = &[
     ("Controller/DescribeMachine",   "xtxxx YYYYY YYY YYY", |_| v1::DescribeMachineRequest { node: "n1".into() }.encode_to_vec()),
     ("Controller/DescribeFabric",    "xtxxx YYYYY YYY YYY", empty),
     ("Controller/ListShares",        "xtxxx YYYYY YYY YYY", empty),
+    ("Controller/ListQosUsage",      "xtxxx YYYYY YYY YYY", empty),
+    ("Controller/GetConfigText",     "xtxxx YYYYY YYY YYY", empty),
     ("Controller/ListPriorities",    "xtxxx YYYYY YYY YYY", empty),
     ("Controller/ListHealth",        "xtxxx YYYYY YYY YYY", empty),
     ("Controller/GetStatistics",     "xtxxx YYYYY YYY YYY", empty),
@@ -55,6 +57,10 @@ pub const TABLE: &[Row] = &[
     ("Controller/ChangeReservation", "xtxxx ----- YYY Y-Y", annotate_reservation),
     ("Controller/UpdatePartition",   "xtxxx ----- -YY Y-Y", update_partition),
     ("Controller/Reconfigure",       "xtxxx ----- -YY Y-Y", empty),
+    ("Controller/CreateNodes",       "xtxxx ----- -YY Y-Y", create_node),
+    ("Controller/Tune",              "xtxxx ----- -YY Y-Y", empty),
+    // Only the daemon's command heeds it, so the walk goes on.
+    ("Controller/Shutdown",          "xtxxx ----- -YY Y-Y", empty),
     ("Controller/Backup",            "xtxxx ----- --- Y--", empty),
     ("Agents/Enrol",                 "xtxxx ----- --- Y--", |_| v1::EnrolRequest { node: "local".into(), signing_request: signing_request().0 }.encode_to_vec()),
     ("Agents/Session",               "xtxxx YY--- --- ---", open_session),
@@ -109,6 +115,13 @@ fn update_partition(_: &Scene) -> Vec<u8> {
     let update =
         v1::PartitionUpdate { name: "main".into(), hidden: Some(false), ..Default::default() };
     v1::UpdatePartitionRequest { request_key: fresh_key(), update: Some(update) }.encode_to_vec()
+}
+
+fn create_node(_: &Scene) -> Vec<u8> {
+    let (request_key, machine) = (fresh_key(), hello(&[]).machine);
+    let nodes =
+        request_key.iter().fold("new".into(), |name: String, byte| format!("{name}x{byte:x}x"));
+    v1::CreateNodesRequest { request_key, nodes, machine }.encode_to_vec()
 }
 
 fn open_session(_: &Scene) -> Vec<u8> {

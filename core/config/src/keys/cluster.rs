@@ -60,6 +60,8 @@ pub const KEYS: &[Key<Cluster>] = &[
     honour("MinJobAge", |c, v| put(&mut c.settings.controller.finished_job_age, period(v)?.unwrap_or(FOR_EVER))),
     honour("KillWait", |c, v| put(&mut c.settings.agent.kill_wait, seconds(v)?)),
     honour("UnkillableStepTimeout", |c, v| put(&mut c.settings.agent.unkillable_timeout, hooks::unkillable_timeout(v)?)),
+    honour("RebootProgram", |c, v| put(&mut c.settings.hooks.reboot_program, optional_text(v))),
+    honour("ResumeTimeout", |c, v| put(&mut c.settings.policy.reboot_timeout, seconds(v)?)),
     honour("UnkillableStepProgram", |c, v| put(&mut c.settings.hooks.node.unkillable_program, optional_text(v))),
     honour("ExportNICs", |c, v| put(&mut c.settings.agent.export_nics, boolean(v)?)),
     honour("MpiDefault", set_default_mpi),
@@ -169,7 +171,7 @@ pub const KEYS: &[Key<Cluster>] = &[
         SrunPortRange TCPTimeout TmpFS TreeWidth"),
     // These only tune a feature that another key turns on, and that key is reported.
     needless("AcctGatherNodeFreq \
-        MCSParameters PrioritySiteFactorParameters ResumeRate ResumeTimeout \
+        MCSParameters PrioritySiteFactorParameters ResumeRate \
         SchedulerTimeSlice SuspendExcNodes SuspendExcParts SuspendExcStates SuspendRate SuspendTimeout \
         SwitchParameters BurstBufferParameters PowerParameters"),
 
@@ -189,9 +191,9 @@ pub const KEYS: &[Key<Cluster>] = &[
         .unless("0 acct_gather_energy/none acct_gather_filesystem/none \
             acct_gather_infiniband/none acct_gather_interconnect/none acct_gather_profile/none ext_sensors/none"),
     unsupported("JobCompType JobCompLoc", "no completion log is written").unless("jobcomp/none"),
-    unsupported("PrioritySiteFactorPlugin", "the site factor is always 0").unless("site_factor/none"),
+    unsupported("PrioritySiteFactorPlugin", "only scontrol sets a job's site factor").unless("site_factor/none"),
     needless("PriorityParameters"),
-    unsupported("ResvProlog ResvEpilog RebootProgram \
+    unsupported("ResvProlog ResvEpilog \
         SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg", "the program is not run"),
     choice("TopologyPlugin", topology::PLUGINS),
     options("TopologyParam", topology::PARAMETERS),

@@ -78,6 +78,8 @@ pub const DEPENDENCY_PARAMETERS: Table = &[
 #[rustfmt::skip]
 pub const SCHEDULER_PARAMETERS: Table = &[
     honour("nohold_on_prolog_fail", |c, _| put(&mut c.settings.hooks.flags.no_hold_on_failure, true)),
+    honour("enable_user_top", |c, _| put(&mut c.settings.policy.user_top, true)),
+    honour("disable_job_shrink", |c, _| put(&mut c.settings.policy.user_shrink, false)),
     honour("requeue_delay", |c, v| put(&mut c.settings.policy.requeue_delay, seconds(v)?)),
     honour("kill_invalid_depend", |c, _| put(&mut c.settings.policy.kill_invalid_dependencies, true)),
     // As in Slurm, zero asks for as many as can be.
@@ -107,7 +109,7 @@ pub const SCHEDULER_PARAMETERS: Table = &[
         "there are no heterogeneous jobs"),
     unsupported("allow_zero_lic assoc_limit_stop bb_array_stage_cnt bf_allow_magnetic_slot bf_busy_nodes \
         bf_topopt_enable bf_topopt_iterations \
-        delay_boot disable_job_shrink enable_user_top extra_constraints ignore_constraint_validation \
+        delay_boot extra_constraints ignore_constraint_validation \
         Ignore_NUMA ignore_prefer_validation pack_serial_at_end \
         requeue_setup_env_fail salloc_wait_nodes sbatch_wait_nodes spec_cores_first \
         time_min_as_soft_limit", NO_EFFECT),

@@ -89,13 +89,13 @@ fn values_out_of_range_are_refused() {
 #[test]
 fn keys_are_judged_by_their_values() {
     let site = Site::new(
-        "AuthType=auth/munge\nUsePAM=no\nRebootProgram=/etc/reboot\nResvEpilog=\n\
-         SchedulerParameters=bf_interval=2,enable_user_top\n\
+        "AuthType=auth/munge\nUsePAM=no\nResvProlog=/etc/resv\nResvEpilog=\n\
+         SchedulerParameters=bf_interval=2,spec_cores_first\n\
          PartitionName=a AllocNodes=ALL OverSubscribe=NO\nPartitionName=b OverSubscribe=FORCE:4",
     );
     let needless = "AuthType UsePAM ResvEpilog SchedulerParameters=bf_interval AllocNodes";
     assert_eq!(site.keys(Needless).join(" "), needless);
-    let unsupported = "RebootProgram SchedulerParameters=enable_user_top";
+    let unsupported = "ResvProlog SchedulerParameters=spec_cores_first";
     assert_eq!(site.keys(Unsupported).join(" "), unsupported);
     assert_eq!(site.keys(Partial), ["OverSubscribe"]);
     assert_eq!(site.settings().partitions.len(), 2);

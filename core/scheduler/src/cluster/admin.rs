@@ -1,14 +1,12 @@
-//! An administrator's changes to nodes and partitions.
+//! An administrator's changes to nodes.
 
 use std::sync::Arc;
 
-use skerry_model::{
-    Caller, Contact, Hostlist, NodeAction, NodeUpdate, Outage, Partition, PartitionUpdate, Refusal,
-};
-use skerry_model::{RefusalCode, limits::MAX_NAME_BYTES, with_suggestion};
+use skerry_model::{Caller, Contact, Hostlist, NodeAction, NodeUpdate, Outage, Refusal};
+use skerry_model::{NodeRecord, RefusalCode, Timestamp, limits::MAX_NAME_BYTES};
 
 use super::{Cluster, NodeIndex};
-use crate::{Change, Scheduler, StoredPartition};
+use crate::Scheduler;
 
 impl Cluster {
     /// Refuses a list with a name that is no node's.
@@ -24,21 +22,42 @@ impl Scheduler {
     pub fn update_nodes(&mut self, caller: Caller, update: &NodeUpdate) -> Result<(), Refusal> {
         let nodes = self.cluster.indexes_of(&update.nodes)?;
         let reason = update.reason.clone().filter(|reason| !reason.is_empty());
-        if matches!(update.action, Some(NodeAction::Drain | NodeAction::Down)) && reason.is_none() {
+        let takes_out = update.reboot.is_none()
+            && matches!(
+                update.action,
+                Some(NodeAction::Drain | NodeAction::Down | NodeAction::Fail)
+            );
+        if update.resume_after.is_some() && !takes_out {
+            let cause = "only a node that is being drained or set down can be resumed later";
+            return Err(RefusalCode::InvalidArgument.because(cause));
+        }
+        if takes_out && reason.is_none() {
             return Err(
                 RefusalCode::InvalidArgument.because("taking a node out of service needs a reason")
             );
         }
-        if reason.iter().chain(&update.comment).any(|text| text.len() > MAX_NAME_BYTES) {
+        let texts =
+            [&reason, &update.comment, &update.extra, &update.instance_id, &update.instance_type];
+        if texts.into_iter().flatten().any(|text| text.len() > MAX_NAME_BYTES) {
             let cause = format!("a reason or comment can have at most {MAX_NAME_BYTES} bytes");
             return Err(RefusalCode::TooLong.because(cause));
         }
         let outage = reason.map(|reason| Outage { reason, by: Some(caller.uid), at: self.now });
+        if let Some(when) = update.reboot {
+            return self.request_reboots(caller, &nodes, when, update.action, outage);
+        }
 
         let mut outcome = Ok(());
         for index in nodes {
             let record = &self.cluster.node(index).record;
-            if update.action == Some(NodeAction::Resume) && !record.drained && !record.down {
+            let is_out = record.drained || record.down || record.reboot.is_some();
+            let awaits_reboot = record.reboot.is_some_and(|reboot| reboot.due.is_none());
+            if update.action == Some(NodeAction::CancelReboot) && !awaits_reboot {
+                let cause = format!("{} waits for no reboot", record.name);
+                outcome = Err(RefusalCode::InvalidNodeState.because(cause));
+                continue;
+            }
+            if update.action == Some(NodeAction::Resume) && !is_out {
                 let cause = format!("{} is neither drained nor down", record.name);
                 outcome = Err(RefusalCode::InvalidNodeState.because(cause));
                 continue;
@@ -62,21 +81,18 @@ impl Scheduler {
     }
 
     fn update_node(&mut self, index: NodeIndex, update: &NodeUpdate, outage: Option<Outage>) {
+        let resume_at = update.resume_after.map(|wait| self.now.plus(wait));
         self.edit_record(index, |record| {
-            match update.action {
-                Some(NodeAction::Drain) => {
-                    (record.drained, record.health.has_drained) = (true, false)
-                }
-                Some(NodeAction::Down) => (record.down, record.unresponsive) = (true, false),
-                Some(NodeAction::Undrain) => record.drained = false,
-                Some(NodeAction::Resume | NodeAction::Idle) => {
-                    (record.drained, record.down) = (false, false)
-                }
-                None => {}
-            }
+            update.action.into_iter().for_each(|action| set_state(record, action, resume_at));
             record.outage = outage.or(record.outage.take());
             assign(&mut record.comment, &update.comment);
+            assign(&mut record.extra, &update.extra);
+            assign(&mut record.instance_id, &update.instance_id);
+            assign(&mut record.instance_type, &update.instance_type);
         });
+        if update.action == Some(NodeAction::CancelReboot) {
+            self.drain_if_faulty(index);
+        }
         let timeout = self.settings.policy.node_timeout.map(|timeout| self.now.plus(timeout));
         self.cluster.edit(index, |node| {
             let config = Arc::make_mut(&mut node.config);
@@ -92,73 +108,30 @@ impl Scheduler {
             self.evict(index, "was set down");
         }
     }
-
-    pub fn update_partition(&mut self, update: &PartitionUpdate) -> Result<(), Refusal> {
-        let mut partitions: Vec<Partition> =
-            self.cluster.partitions.iter().map(|part| part.partition.clone()).collect();
-        let Some(partition) = partitions.iter_mut().find(|partition| partition.name == update.name)
-        else {
-            return Err(self.cluster.unknown_partition(&update.name));
-        };
-        if let Some(nodes) = &update.nodes {
-            self.cluster.indexes_of(nodes)?;
-            partition.nodes = Some(nodes.clone().sorted());
-        }
-        assign(&mut partition.state, &update.state);
-        assign(&mut partition.is_default, &update.is_default);
-        assign(&mut partition.hidden, &update.hidden);
-        assign(&mut partition.root_only, &update.root_only);
-        assign(&mut partition.max_time, &update.max_time);
-        assign(&mut partition.default_time, &update.default_time.map(Some));
-        assign(&mut partition.min_nodes, &update.min_nodes);
-        assign(&mut partition.max_nodes, &update.max_nodes);
-        assign(&mut partition.priority_tier, &update.priority_tier);
-        assign(&mut partition.preempt_mode, &update.preempt_mode.map(Some));
-        assign(&mut partition.grace_time, &update.grace_time);
-        assign(&mut partition.needs_reservation, &update.needs_reservation);
-        assign(&mut partition.job_factor, &update.job_factor);
-        assign(&mut partition.billing_weights, &update.billing_weights);
-        assign(&mut partition.default_memory, &update.default_memory);
-        assign(&mut partition.allow_groups, &update.allow_groups);
-        assign(&mut partition.admitted_accounts.allow, &update.allow_accounts);
-        assign(&mut partition.admitted_accounts.deny, &update.deny_accounts);
-        assign(&mut partition.admitted_qos.allow, &update.allow_qos);
-        assign(&mut partition.admitted_qos.deny, &update.deny_qos);
-        if let Some(qos) = update.qos.as_deref().map(str::to_lowercase) {
-            if !qos.is_empty() && self.accounts.qos(&qos).is_none() {
-                return Err(RefusalCode::InvalidQos.because(format!("there is no QOS {qos}")));
-            }
-            partition.qos = Some(qos).filter(|qos| !qos.is_empty());
-        }
-        if update.is_default == Some(true) {
-            partitions.iter_mut().for_each(|other| other.is_default = other.name == update.name);
-        }
-
-        let before = self.cluster.partitions.iter().zip(&self.settings.partitions);
-        for (current, (_, configured)) in
-            partitions.iter().zip(before).filter(|(now, (was, _))| **now != was.partition)
-        {
-            let stored =
-                StoredPartition { current: current.clone(), configured: configured.clone() };
-            self.changes.push(Change::Partition(Box::new(stored)));
-        }
-        self.cluster.set_partitions(partitions);
-        self.follow_limits();
-        self.reconsider_all();
-        Ok(())
-    }
 }
 
-impl Cluster {
-    pub fn unknown_partition(&self, name: &str) -> Refusal {
-        let visible = self
-            .partitions
-            .iter()
-            .map(|part| &part.partition)
-            .filter(|partition| !partition.hidden);
-        let names: Vec<&str> = visible.map(|partition| partition.name.as_str()).collect();
-        let cause = format!("there is no partition {name}, only: {}", names.join(", "));
-        RefusalCode::InvalidPartition.because(with_suggestion(cause, name, names))
+/// An administrator's later word also decides what the node is after a reboot.
+fn set_state(record: &mut NodeRecord, action: NodeAction, resume_at: Option<Timestamp>) {
+    match action {
+        NodeAction::Drain | NodeAction::Fail => {
+            (record.drained, record.health.has_drained) = (true, false);
+            (record.failing, record.resume_at) = (action == NodeAction::Fail, resume_at);
+            if let Some(reboot) = &mut record.reboot {
+                reboot.has_drained = false;
+                reboot.next.take_if(|next| *next != NodeAction::Down);
+            }
+        }
+        NodeAction::Down => {
+            (record.down, record.unresponsive, record.resume_at) = (true, false, resume_at);
+            record.reboot.iter_mut().for_each(|reboot| reboot.next = Some(NodeAction::Down));
+        }
+        NodeAction::Undrain => record.drained = false,
+        NodeAction::Resume | NodeAction::Idle => {
+            (record.drained, record.down, record.reboot) = (false, false, None);
+        }
+        NodeAction::CancelReboot => {
+            record.drained &= !record.reboot.take().is_some_and(|reboot| reboot.has_drained);
+        }
     }
 }
 

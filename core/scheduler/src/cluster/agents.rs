@@ -49,6 +49,9 @@ impl Scheduler {
                 ReturnToService::Always => !was_only_silent && !has_forgotten,
             };
         });
+        if has_forgotten {
+            self.finish_reboot(index);
+        }
         // A fault explains the ends that it caused.
         self.report_health(&name, health);
         ended_steps.into_iter().for_each(|end| self.step_ended(&name, end));
@@ -83,6 +86,11 @@ impl Scheduler {
     }
 
     pub(crate) fn on_node_silent(&mut self, index: NodeIndex) {
+        let node = self.cluster.node(index);
+        // It was created ahead of its agent, which may take its time.
+        if node.found.is_some() && node.record.incarnation.is_none() {
+            return;
+        }
         let outage = Outage { reason: "Not responding".into(), by: None, at: self.now };
         self.cluster.edit(index, |node| node.contact = Contact::Lost);
         self.edit_record(index, |record| {
@@ -108,13 +116,15 @@ impl Scheduler {
         let mut record = self.cluster.node(index).record.clone();
         change(&mut record);
         record.unresponsive &= record.down;
+        record.failing &= record.drained;
         if !record.drained && !record.down {
-            record.outage = None;
+            record.resume_at = None;
+            record.outage.take_if(|_| record.reboot.is_none());
         }
         if record != self.cluster.node(index).record {
             self.reservations.needs_tending = true;
             self.cluster.edit(index, |node| node.record = record);
-            self.changes.push(Change::Node(self.cluster.node(index).stored()));
+            self.changes.push(Change::Node(Box::new(self.cluster.node(index).stored())));
         }
     }
 
@@ -205,7 +215,7 @@ impl Scheduler {
             (node.machine, node.found, node.is_discovered) = (machine, found, is_discovered);
         });
         self.cluster.refresh(index);
-        self.changes.push(Change::Node(self.cluster.node(index).stored()));
+        self.changes.push(Change::Node(Box::new(self.cluster.node(index).stored())));
         self.follow_hardware(index, &before.machine);
     }
 }

@@ -2,7 +2,7 @@
 
 use skerry_model::{Hostlist, NodeRecord, Refusal, RefusalCode};
 
-use crate::{Change, Scheduler, StoredNode, StoredPartition};
+use crate::{Change, Scheduler, StoredNode};
 
 impl Scheduler {
     /// Deletes all of them or none. A node whose agent registers again starts afresh.
@@ -23,14 +23,9 @@ impl Scheduler {
             let name = self.cluster.node(index).name().into();
             let record = NodeRecord { name, ..NodeRecord::default() };
             nodes[index] = StoredNode { record, reported: None };
-            self.changes.push(Change::Node(nodes[index].clone()));
+            self.changes.push(Change::Node(Box::new(nodes[index].clone())));
         }
-        let partitions = self.cluster.partitions.iter().zip(&self.settings.partitions);
-        let partitions = partitions.map(|(current, configured)| StoredPartition {
-            current: current.partition.clone(),
-            configured: configured.clone(),
-        });
-        self.rebuild(self.settings.clone(), nodes, partitions.collect());
+        self.rebuild(self.settings.clone(), nodes, self.stored_partitions());
         Ok(())
     }
 }

@@ -2,10 +2,13 @@
 
 mod admin;
 mod agents;
+mod create;
 mod delete;
 mod description;
 mod network;
 mod node;
+mod partitions;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -49,6 +52,7 @@ pub struct Cluster {
     /// The nodes that take work and have a core free.
     pub with_room: BTreeSet<Room>,
     timeouts: BTreeSet<(Timestamp, NodeIndex)>,
+    pub upkeep: upkeep::Upkeep,
     classes: BTreeMap<Wiring, usize>,
     pub placers: Vec<Placer>,
     /// `Placement=first-free`.
@@ -78,7 +82,7 @@ impl Cluster {
     pub fn new(
         settings: &Settings,
         nodes: Vec<StoredNode>,
-        mut changed: Vec<StoredPartition>,
+        changed: Vec<StoredPartition>,
         now: Timestamp,
     ) -> (Self, Vec<Change>) {
         let mut stored: BTreeMap<_, _> =
@@ -99,14 +103,8 @@ impl Cluster {
             cluster.edit(node, |node| node.timeout = timeout);
         }
 
-        let outdated =
-            changed.extract_if(.., |stored| !settings.partitions.contains(&stored.configured));
-        let changes = outdated.map(|stored| Change::PartitionReset(stored.current.name)).collect();
-        let current = |configured: &Partition| {
-            let stored = changed.iter().find(|stored| stored.configured == *configured);
-            stored.map_or(configured, |stored| &stored.current).clone()
-        };
-        cluster.set_partitions(settings.partitions.iter().map(current).collect());
+        let (partitions, changes) = partitions::overlaid(&settings.partitions, changed);
+        cluster.set_partitions(partitions);
 
         let licenses = settings.licenses.iter();
         let unused = licenses.map(|license| LicenseView {
@@ -141,6 +139,7 @@ impl Cluster {
             Description::of(&config, found.as_ref(), settings.agent.config_overrides);
         let index = self.nodes.len();
         self.network = None;
+        self.upkeep.follow(index, upkeep::Plans::default(), upkeep::Plans::of(&record));
         self.by_name.insert(config.name.clone(), index);
         self.nodes.push_back(Arc::new(Node {
             serving: Arc::default(),
@@ -251,7 +250,9 @@ impl Cluster {
         let (room_before, timeout_before, served_before) =
             (room(node), node.timeout, node.is_in_service());
         let machine_before = node.machine.clone();
+        let plans_before = upkeep::Plans::of(&node.record);
         change(node);
+        self.upkeep.follow(index, plans_before, upkeep::Plans::of(&node.record));
         self.network.take_if(|_| !Arc::ptr_eq(&machine_before, &node.machine));
         let room_now = room(node);
         if room_now != room_before {

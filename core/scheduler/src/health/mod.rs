@@ -43,6 +43,11 @@ impl Scheduler {
         self.revise_health(index, |revision| revision.rebooted());
     }
 
+    /// For a node whose drain for another reason has just been lifted.
+    pub(crate) fn drain_if_faulty(&mut self, index: NodeIndex) {
+        self.edit_record(index, drain_for_health);
+    }
+
     /// The node's machine, or its configuration, has changed. The machine was `before`.
     pub(crate) fn follow_hardware(&mut self, index: NodeIndex, before: &Machine) {
         let node = self.cluster.nodes[index].clone();

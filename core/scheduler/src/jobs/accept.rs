@@ -45,6 +45,7 @@ pub fn check_form(spec: &JobSpec) -> Result<(), Refusal> {
     let labels = [
         ("the job's name", &spec.name),
         ("the comment", &spec.comment),
+        ("the extra text", &spec.extra),
         ("the account", &spec.account),
         ("the QOS", &spec.qos),
         ("the wckey", &spec.wckey),

@@ -65,11 +65,15 @@ impl Scheduler {
             }
             JobAction::Resume => return Err(wrong_state(current, RefusalCode::NotSuspended)),
             JobAction::Update(update) => self.update(request, current, update)?,
+            JobAction::Notify(text) => self.notify(current, text)?,
+            &JobAction::LimitSteps(limit) => self.limit_steps(current, limit)?,
+            // The jobs of a list move together, before any is looked at alone.
+            JobAction::Top => {}
         }
         Ok(())
     }
 
-    fn edit(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+    pub(super) fn edit(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
         if let Some(mut job) = self.take(id) {
             change(&mut job);
             self.to_review.extend(self.jobs.affected_by(&job));

@@ -41,16 +41,18 @@ impl Request<'_> {
     }
 
     /// The codes differ by action as Slurm's do.
-    fn check_permission(&self, job: &Job) -> Result<(), Refusal> {
+    pub(super) fn check_permission(&self, job: &Job) -> Result<(), Refusal> {
         let owner = format!("job {} belongs to another user", job.id);
         match self.action {
             _ if self.oversees(job) => Ok(()),
             JobAction::Suspend | JobAction::Resume => Err(RefusalCode::AccessDenied
                 .because("only an operator or a coordinator can suspend or resume a job")),
             _ if self.caller.uid == job.owner.uid => Ok(()),
-            JobAction::Hold { .. } | JobAction::Release | JobAction::Update(_) => {
-                Err(RefusalCode::InvalidUser.because(owner))
-            }
+            JobAction::Hold { .. }
+            | JobAction::Release
+            | JobAction::Update(_)
+            | JobAction::Notify(_)
+            | JobAction::LimitSteps(_) => Err(RefusalCode::InvalidUser.because(owner)),
             _ => Err(RefusalCode::AccessDenied.because(owner)),
         }
     }
@@ -88,6 +90,9 @@ impl Scheduler {
     ) -> Vec<JobRefusal> {
         let budget = &Cell::new(MAX_TASKS_AT_ONCE);
         let request = Request { caller, coordinated, groups, action, budget };
+        if *action == JobAction::Top {
+            return Vec::from_iter(self.move_to_top(request, &filter.jobs).err());
+        }
         if filter.jobs.is_empty() {
             let jobs = self.jobs.entries.values().map(|entry| &entry.job);
             let picked = jobs.filter(|job| {

@@ -114,7 +114,7 @@ impl Scheduler {
     }
 
     /// Adds a line to the error file of the job's script, if that still runs or has only just ended.
-    fn explain(&mut self, job: &Job, words: Text) {
+    pub(super) fn explain(&mut self, job: &Job, words: Text) {
         let leader = self.jobs.get(job.leader()).map_or(job, |leader| leader);
         let first = leader.run.as_ref().and_then(|run| run.shares.first());
         let first = first.filter(|share| leader.spec.kind == JobKind::Batch && !share.released);

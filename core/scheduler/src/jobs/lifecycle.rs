@@ -66,6 +66,8 @@ impl Scheduler {
             preemption: None,
             drawn_in,
             backfilled,
+            resized: None,
+            notice: None,
             steps: Vec::new(),
             next_step: Default::default(),
             step_exit: ExitStatus::default(),

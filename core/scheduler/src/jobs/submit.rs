@@ -76,6 +76,8 @@ impl Scheduler {
             eligible: None,
             hold: hold.then_some(Hold::User),
             fixed_priority: None,
+            site_factor: 0,
+            admin_comment: Default::default(),
             requeue_cause: Default::default(),
             early_faults: 0,
             promise: None,

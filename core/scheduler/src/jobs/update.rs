@@ -3,74 +3,49 @@
 use std::sync::Arc;
 
 use skerry_model::{Caller, Hold, Job, JobSpec, JobState, JobUpdate, Order, Refusal, RefusalCode};
-use skerry_model::{SwitchLimit, TimeChange, TimeLimit};
+use skerry_model::{TimeChange, TimeLimit, Timestamp};
 
-use super::accept::check_form;
+use super::accept::{check_form, check_length};
 use super::actions::hold_by;
 use super::control::Request;
+use super::fields::{change_labels, change_request, changes_request, set};
 use crate::Scheduler;
 use crate::cluster::assign;
 
-/// Sets an optional field if the update names it.
-fn set<T: Clone>(field: &mut Option<T>, update: &Option<T>) {
-    assign(field, &update.clone().map(Some));
-}
-
-/// The fields that matter only before the job starts.
-fn change_request(spec: &mut JobSpec, update: &JobUpdate) {
-    assign(&mut spec.account, &update.account);
-    assign(&mut spec.qos, &update.qos);
-    assign(&mut spec.partitions, &update.partitions);
-    assign(&mut spec.reservation, &update.reservation);
-    set(&mut spec.time_min, &update.time_min);
-    set(&mut spec.begin, &update.begin);
-    set(&mut spec.deadline, &update.deadline);
-    assign(&mut spec.process.work_dir, &update.work_dir);
-    assign(&mut spec.process.stdin, &update.stdin);
-    assign(&mut spec.process.stdout, &update.stdout);
-    assign(&mut spec.process.stderr, &update.stderr);
-
-    let resources = Arc::make_mut(&mut spec.resources);
-    set(&mut resources.nodes, &update.nodes);
-    set(&mut resources.tasks, &update.tasks);
-    set(&mut resources.tasks_per_node, &update.tasks_per_node);
-    set(&mut resources.cpus_per_task, &update.cpus_per_task);
-    set(&mut resources.min_cpus_per_node, &update.min_cpus_per_node);
-    set(&mut resources.memory, &update.memory);
-    assign(&mut resources.gres_per_node, &update.gres_per_node);
-    set(&mut resources.gpus_per_job, &update.gpus_per_job);
-    assign(&mut resources.constraint, &update.constraint);
-    assign(&mut resources.prefer, &update.prefer);
-    assign(&mut resources.required_nodes, &update.required_nodes);
-    assign(&mut resources.excluded_nodes, &update.excluded_nodes);
-    assign(&mut resources.contiguous, &update.contiguous);
-    assign(&mut resources.licenses, &update.licenses);
-    if let Some(leaves) = update.switches {
-        let wait = resources.switches.and_then(|limit| limit.wait);
-        resources.switches = (leaves > 0).then_some(SwitchLimit { leaves, wait });
+/// The time limit under which a running job ends at `end`, or within a minute after it.
+fn limit_until(job: &Job, end: Timestamp, now: Timestamp) -> Result<TimeChange, Refusal> {
+    if !job.state.is_active() {
+        return Err(RefusalCode::NotRunning.because("only a job that runs has an end to move"));
     }
-    if let Some(limit) = &mut resources.switches {
-        set(&mut limit.wait, &update.switch_wait);
+    let seconds = (job.elapsed(now) + end.since(now)).as_secs();
+    match u32::try_from(seconds.div_ceil(60).max(1)) {
+        Ok(minutes) if end > now && minutes <= TimeLimit::MAX_MINUTES => {
+            Ok(TimeChange::Set(TimeLimit::Minutes(minutes)))
+        }
+        _ => Err(RefusalCode::InvalidTime.because("the end lies in the past, or too far ahead")),
     }
 }
 
-fn changes_request(spec: &JobSpec, update: &JobUpdate) -> bool {
-    let mut changed = spec.clone();
-    change_request(&mut changed, update);
-    changed != *spec
+fn change_reserved_fields(
+    job: &mut Job,
+    update: &JobUpdate,
+    caller: Caller,
+) -> Result<(), Refusal> {
+    let reserved = [
+        ("move a deadline", update.deadline.is_some()),
+        ("set AdminComment", update.admin_comment.is_some()),
+        ("set SiteFactor", update.site_factor.is_some()),
+        ("set OverSubscribe", update.sharing.is_some()),
+    ];
+    if let Some((what, _)) = reserved.iter().find(|(_, is_set)| *is_set && !caller.is_admin) {
+        return Err(RefusalCode::AccessDenied.because(format!("only an administrator can {what}")));
+    }
+    assign(&mut job.admin_comment, &update.admin_comment);
+    assign(&mut job.site_factor, &update.site_factor);
+    check_length("AdminComment", job.admin_comment.len(), skerry_model::limits::MAX_NAME_BYTES)
 }
 
-fn change_labels(spec: &mut JobSpec, update: &JobUpdate) {
-    assign(&mut spec.name, &update.name);
-    assign(&mut spec.comment, &update.comment);
-    assign(&mut spec.wckey, &update.wckey);
-    assign(&mut spec.mail_user, &update.mail_user);
-    assign(&mut spec.mail_events, &update.mail_events);
-    assign(&mut spec.nice, &update.nice);
-    set(&mut spec.requeue, &update.requeue);
-}
-
-fn changed_limit(
+pub(crate) fn changed_limit(
     current: TimeLimit,
     change: TimeChange,
     most: TimeLimit,
@@ -132,12 +107,24 @@ impl Scheduler {
         current: &Job,
         update: &JobUpdate,
     ) -> Result<(), Refusal> {
+        let (mut update, mut kept_nodes) = (update.clone(), None);
+        if let Some(end) = update.end_time {
+            update.time_limit = Some(limit_until(current, end, self.now)?);
+        }
+        if current.state.is_active() {
+            kept_nodes = self.kept_nodes(request.caller, current, &update)?;
+            (update.nodes, update.required_nodes) = (None, None);
+        }
+        let update = &update;
         let mut job = self.revised(request, current, update)?;
         if update.time_limit.is_some() || changes_request(&current.spec, update) {
             self.forgo_promise(&mut job);
         }
         self.take(job.id);
         self.to_review.extend(self.jobs.affected_by(current));
+        if let Some(kept) = kept_nodes {
+            self.shrink(&mut job, &kept);
+        }
         if update.time_limit.is_some() && job.state.is_active() {
             self.queue.replan();
             self.order_all(
@@ -158,17 +145,22 @@ impl Scheduler {
     ) -> Result<Job, Refusal> {
         let (mut job, mut spec) = (current.clone(), JobSpec::clone(&current.spec));
         change_request(&mut spec, update);
-        let request_changes = spec != *current.spec || update.partitions.is_some();
+        let request_changes =
+            spec != *current.spec || update.partitions.is_some() || update.cpus.is_some();
         if (request_changes || update.dependencies.is_some()) && job.state != JobState::Pending {
             return Err(RefusalCode::NotPending.because(format!("job {} is {}", job.id, job.state)));
         }
         if update.deadline.is_some_and(|deadline| deadline < self.now) {
             return Err(RefusalCode::InvalidTime.because("the deadline lies in the past"));
         }
-        if update.deadline.is_some() && !request.caller.is_admin {
-            let cause = "only an administrator can move a deadline";
-            return Err(RefusalCode::AccessDenied.because(cause));
+        change_reserved_fields(&mut job, update, request.caller)?;
+        let least = update.cpus.and_then(|_| crate::least_totals(&spec.resources));
+        if update.cpus.zip(least).is_some_and(|(cpus, least)| least.tasks > cpus.max) {
+            let cause = "the job has more tasks than that: lower NumTasks too";
+            return Err(RefusalCode::BadTaskCount.because(cause));
         }
+        // It becomes eligible anew as it is filed.
+        job.eligible.take_if(|_| update.reset_age && job.state == JobState::Pending);
         change_priority(&mut job, update, request.caller)?;
         change_labels(&mut spec, update);
         if let Some(change) = update.time_limit {

@@ -104,7 +104,7 @@ impl Priorities {
             Scales { is_weighted: false, .. } => UNWEIGHTED,
             scales => scales.steady_factors(job, partition).times(&scales.weights).sum(),
         };
-        let points = points - f64::from(job.spec.nice);
+        let points = points + f64::from(job.site_factor) - f64::from(job.spec.nice);
         Basis::Computed { points, place: self.place(job, partition) }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{Association, Consumption, Job, JobState, Payer, PriorityView, ShareView};
-use skerry_model::{FairShare, Timestamp};
+use skerry_model::{FairShare, QosUsage, Timestamp};
 
 use super::shares::ShareTree;
 use crate::Snapshot;
@@ -38,6 +38,16 @@ impl Snapshot {
         accounts.tree().into_iter().map(|(_, it)| it.as_ref()).zip(standings).map(view).collect()
     }
 
+    pub fn qos_usage(&self, now: Timestamp) -> Vec<QosUsage> {
+        let mut committed = self.committed(now);
+        let usage = |qos| QosUsage {
+            qos,
+            consumed: self.usage.consumed(Payer::Qos(qos), now),
+            committed: committed.remove(&Payer::Qos(qos)).unwrap_or_default(),
+        };
+        self.accounts().all_qos().map(|qos| qos.id).map(usage).collect()
+    }
+
     /// What the jobs on the nodes may yet use. One without a time limit adds nothing.
     fn committed(&self, now: Timestamp) -> BTreeMap<Payer, Consumption> {
         let on_nodes = BTreeSet::from_iter(
@@ -68,6 +78,7 @@ impl Snapshot {
             account: job.spec.account.clone(),
             qos: job.spec.qos.clone(),
             nice: job.spec.nice,
+            site_factor: job.site_factor,
             priority: self.priorities.of(job, partition),
             factors: job.fixed_priority.is_none().then(|| self.priorities.factors(job, partition)),
         };

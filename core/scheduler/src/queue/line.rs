@@ -75,7 +75,7 @@ impl Kin {
     fn key(&self) -> impl Ord + '_ {
         let (job, spec) = (&self.job, &self.job.spec);
         let charged_to = (job.owner.uid, &spec.account, &spec.qos);
-        (charged_to, &spec.reservation, spec.nice, job.fixed_priority, self.limit)
+        (charged_to, &spec.reservation, spec.nice, job.site_factor, job.fixed_priority, self.limit)
     }
 }
 

@@ -11,10 +11,11 @@ use skerry_model::{
     Caller, ExitStatus, Job, JobRef, JobState, NodeShare, Refusal, RefusalCode, Signal, Step,
     StepEnd,
 };
-use skerry_model::{StepId, StepNumber, StepOrder, StepStop, Timestamp};
+use skerry_model::{StepId, StepLimit, StepNumber, StepOrder, StepStop, TimeLimit, Timestamp};
 
 use crate::cluster::NodeIndex;
 use crate::jobs::check_owner;
+use crate::jobs::update::changed_limit;
 use crate::{Change, Effect, Scheduler};
 
 fn is_on(step: &Step, node: &str) -> bool {
@@ -75,6 +76,27 @@ impl Scheduler {
                     scheduler.stop_step(step, StepStop::Cancelled);
                 }),
             }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn limit_steps(&mut self, job: &Job, limit: StepLimit) -> Result<(), Refusal> {
+        let steps = job.run.iter().flat_map(|run| &run.steps);
+        let steps = steps.filter(|step| limit.step.is_none_or(|number| number == step.id.number));
+        let changed = |step: &Arc<Step>| {
+            let before = step.time_limit.unwrap_or(TimeLimit::Unlimited);
+            changed_limit(before, limit.change, TimeLimit::Unlimited).map(|new| (step.id, new))
+        };
+        let changes = steps.map(changed).collect::<Result<Vec<_>, Refusal>>()?;
+        if changes.is_empty() {
+            let cause = format!("no such step of job {} is running", job.id);
+            return Err(RefusalCode::InvalidJobId.because(cause));
+        }
+        for (id, limit) in changes {
+            self.edit_step(id, |scheduler, step| {
+                step.time_limit = Some(limit);
+                scheduler.order_step(step, StepOrder::SetLimit(limit));
+            });
         }
         Ok(())
     }
@@ -144,7 +166,7 @@ impl Scheduler {
         });
     }
 
-    /// Repeats the stops that a node may have missed, and stops the steps that it should not have.
+    /// Repeats the stops and limits that a node may have missed, and stops the steps that it should not have.
     /// A step that it does not know is left alone, since its `srun` may be about to start it.
     pub(crate) fn reconcile_steps(&mut self, index: NodeIndex, mut running: BTreeSet<StepId>) {
         let node = self.cluster.node(index).name().to_owned();
@@ -152,7 +174,11 @@ impl Scheduler {
             let Some(job) = self.jobs.get(id).cloned() else { continue };
             let steps = job.run.iter().flat_map(|run| &run.steps);
             for step in steps.filter(|step| is_on(step, &node)) {
-                running.remove(&step.id);
+                if running.remove(&step.id)
+                    && let Some(limit) = step.time_limit
+                {
+                    self.order_step_on(&node, step.id, StepOrder::SetLimit(limit));
+                }
                 if step.state == JobState::Completing && job.ending.is_none() {
                     let cause = step.stop.unwrap_or(StepStop::Abandoned);
                     self.order_step_on(&node, step.id, StepOrder::Stop(cause));

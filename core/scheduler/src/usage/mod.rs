@@ -181,6 +181,12 @@ impl Scheduler {
         }
     }
 
+    /// Charges a running job up to now, before it changes size.
+    pub(crate) fn close_spell(&mut self, job: JobId) {
+        self.usage.halt(job, self.now, self.now);
+        self.usage.close(job, self.now);
+    }
+
     /// Forgets what these have used so far, and all associations below them.
     pub fn reset_usage(&mut self, associations: &[AssociationId], qos: &[QosId]) {
         self.usage.take_up(&self.accounts, self.now);

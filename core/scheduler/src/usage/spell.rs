@@ -4,7 +4,7 @@ use skerry_model::{Accounts, AssociationId, Consumption, Job, Partition, Payer, 
 use skerry_model::{Timestamp, Tres};
 
 pub struct Spell {
-    /// The job's start, or its last resumption.
+    /// The job's start, or its last resumption or change of size.
     pub from: Timestamp,
     /// None while it lasts.
     pub until: Option<Timestamp>,
@@ -47,7 +47,7 @@ impl Spell {
         held.iter().for_each(|(resource, amount)| rate.add_one(resource, amount as f64));
         rate.scale(qos.map_or(1.0, |qos| qos.usage_factor.value()));
         Some(Self {
-            from: run.suspension_changed.unwrap_or(run.started),
+            from: run.suspension_changed.max(run.resized).unwrap_or(run.started),
             until: None,
             payers,
             rate,

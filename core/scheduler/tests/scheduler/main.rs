@@ -34,6 +34,7 @@ mod priority;
 mod refusals;
 mod registration;
 mod reservations;
+mod reshaping;
 mod resources;
 mod rig;
 mod scriptless;

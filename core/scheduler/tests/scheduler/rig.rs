@@ -337,7 +337,7 @@ impl Rig {
             Change::Health { entry, .. } => self.health_history.push(*entry),
             Change::StepFinished(step) => self.finished_steps.push(step),
             Change::Revived(job) => _ = history.remove(&job.id),
-            Change::Node(node) => _ = self.stored_nodes.insert(node.record.name.clone(), node),
+            Change::Node(node) => _ = self.stored_nodes.insert(node.record.name.clone(), *node),
             Change::Partition(stored) => {
                 _ = self.stored_partitions.insert(stored.current.name.clone(), *stored)
             }

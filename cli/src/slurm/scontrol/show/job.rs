@@ -30,7 +30,7 @@ pub fn record(view: &JobView, now: Timestamp, switches: Switches) -> Record {
     record
 }
 
-fn given(text: &Text) -> Option<&Text> {
+pub fn given(text: &Text) -> Option<&Text> {
     Some(text).filter(|text| !text.is_empty())
 }
 
@@ -99,6 +99,9 @@ fn times(record: &mut Record, view: &JobView, now: Timestamp) {
         .field("SubmitTime", timestamp(job.submitted))
         .field("EligibleTime", timestamp_or(eligible, "Unknown"));
     record.line().field("AccrueTime", timestamp_or(job.eligible.and(eligible), "Unknown"));
+    record
+        .line()
+        .optional("ResizeTime", job.run.as_ref().and_then(|run| run.resized).map(timestamp));
     record
         .line()
         .field("StartTime", timestamp_or(start, "Unknown"))
@@ -199,8 +202,14 @@ fn requirements(record: &mut Record, view: &JobView) {
 fn files(record: &mut Record, job: &Job) {
     record.line().field("Command", or_null(&job.spec.process.command));
     record.line().field("WorkDir", &job.spec.process.work_dir);
+    if let Some(comment) = given(&job.admin_comment) {
+        record.line().field("AdminComment", comment).gap();
+    }
     if let Some(comment) = given(&job.spec.comment) {
         record.line().field("Comment", comment).gap();
+    }
+    if let Some(extra) = given(&job.spec.extra) {
+        record.line().field("Extra", extra).gap();
     }
     if let Some([stdin, stdout, stderr]) = shown::streams(job) {
         record.line().field("StdErr", stderr);

@@ -1,10 +1,12 @@
 //! `scontrol show`, and the other commands that only look.
 
+mod associations;
 mod cluster;
 pub mod hosts;
 mod job;
 mod jobs;
 mod json;
+mod machine;
 mod node;
 mod partition;
 mod record;
@@ -26,6 +28,7 @@ use crate::slurm::failure::{Failure, Outcome};
 
 pub use cluster::ping;
 pub use jobs::completing;
+pub use machine::addresses;
 
 /// Shows the one that is named, or else all.
 type Show = fn(&mut Session, Option<&str>) -> Outcome<()>;
@@ -46,15 +49,16 @@ const ENTITIES: &[(&str, Option<Show>)] = &[
     ("hostn|ames", Some(hosts::expand)),
     ("hostl|ist", Some(hosts::fold)),
     ("hostlists|orted", Some(hosts::fold_sorted)),
-    ("a|liases", None),
-    ("as|soc_mgr", None),
-    ("bb|stat", None),
-    ("bu|rstbuffer", None),
-    ("ca|che", None),
-    ("d|aemons", None),
-    ("dw|stat", None),
-    ("f|ederation", None),
-    ("fr|ontend", None),
+    ("a|liases", Some(machine::aliases)),
+    ("as|soc_mgr", Some(|session, word| associations::show(session, word.as_slice()))),
+    ("ca|che", Some(|session, word| associations::show(session, word.as_slice()))),
+    ("d|aemons", Some(machine::daemons)),
+    // Slurm's answers on a cluster that has none of these.
+    ("bb|stat", Some(|_, _| Ok(()))),
+    ("bu|rstbuffer", Some(|_, _| Ok(()))),
+    ("dw|stat", Some(|_, _| Ok(()))),
+    ("f|ederation", Some(|_, _| Ok(()))),
+    ("fr|ontend", Some(|session, _| say_absent(session, "No nodes in the system"))),
     ("sl|urmd", None),
 ];
 
@@ -64,7 +68,16 @@ pub fn entities(are_shown: bool) -> Vec<String> {
 }
 
 pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
-    let mut words = words.iter().map(|word| word.to_string_lossy());
+    let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
+    if let [entity, filters @ ..] = &words[..]
+        && filters.len() > 1
+    {
+        return match keyword::find(&[("as|soc_mgr", ()), ("ca|che", ())], entity) {
+            Some(_) => associations::show(session, &Vec::from_iter(filters.iter().map(|it| &**it))),
+            None => Err(Failure::bare("too many arguments for keyword:show")),
+        };
+    }
+    let mut words = words.into_iter();
     let (typed, next) = (words.next().unwrap_or_default(), words.next());
     let (entity, name) = match typed.split_once('=') {
         Some((entity, name)) => (entity, Some(name)),
@@ -73,7 +86,7 @@ pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     match keyword::find(ENTITIES, entity) {
         Some((_, Some(show))) => show(session, name),
         Some((known, None)) => {
-            Err(Failure::error(format!("show {} is not supported", known.name())))
+            Err(super::absent::refused(format!("show {}", known.name()), &known.name()))
         }
         None => Err(Failure::bare(format!("invalid entity:{typed} for keyword:show "))
             .suggesting(entity, keyword::names(ENTITIES))),

@@ -2,6 +2,7 @@
 
 use skerry_model::{NodeView, Text};
 
+use super::job::given;
 use super::record::Record;
 use crate::slurm::display::node::{NodeState, load, outage_author};
 use crate::slurm::display::time::{timestamp, timestamp_or};
@@ -49,6 +50,7 @@ pub fn record(node: &NodeView, switches: Switches) -> Record {
         .field("TmpDisk", node.tmp_disk.0)
         .field("Weight", node.weight)
         .word("Owner=N/A MCS_label=N/A");
+    record.line().optional("NextState", node.record.reboot.and_then(|reboot| reboot.next));
     if let Some(partitions) = list(&node.partitions) {
         record.line().field("Partitions", partitions).gap();
     }
@@ -59,7 +61,7 @@ pub fn record(node: &NodeView, switches: Switches) -> Record {
     record
         .line()
         .field("LastBusyTime", timestamp_or(node.last_busy, "Unknown"))
-        .field("ResumeAfterTime", "None");
+        .field("ResumeAfterTime", timestamp_or(node.record.resume_at, "None"));
     record.line().field("CfgTRES", tres::configured(node));
     record.line().field("AllocTRES", tres::in_use(node));
     record.line().word("CurrentWatts=0 AveWatts=0");
@@ -70,7 +72,12 @@ pub fn record(node: &NodeView, switches: Switches) -> Record {
         let (by, at) = (user_name(outage_author(outage)), timestamp(outage.at));
         record.line().field("Reason", format_args!("{} [{by}@{at}]", outage.reason));
     }
-    record.line().optional("Comment", Some(&node.record.comment).filter(|it| !it.is_empty()));
+    record.line().optional("Comment", given(&node.record.comment));
+    record.line().optional("Extra", given(&node.record.extra));
+    record
+        .line()
+        .optional("InstanceId", given(&node.record.instance_id))
+        .optional("InstanceType", given(&node.record.instance_type));
     record.line().optional("ReservationName", Some(&node.reservation).filter(|it| !it.is_empty()));
     record
 }

@@ -61,8 +61,11 @@ pub fn show(session: &mut Session, name: Option<&str>) -> Outcome<()> {
             return Err(Failure::error(text).with_status(0));
         }
     }
+    let width = std::env::var("SLURM_TOPO_LEN").ok().and_then(|it| it.trim().parse().ok());
     for entry in entries {
-        writeln!(session.out, "{}", Text::from(entry.line))?;
+        let line: String =
+            entry.line.chars().take(width.filter(|&it| it > 0).unwrap_or(usize::MAX)).collect();
+        writeln!(session.out, "{}", Text::from(line))?;
     }
     Ok(())
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 use skerry_model::{
     Constraint, Hostlist, JobAction, JobFilter, JobUpdate, parse_duration, parse_number,
 };
+use skerry_model::{CpuRange, Sharing};
 use skerry_model::{MemoryRequest, ParseError, RefusalCode, TimeChange, TimeLimit, Timestamp, Uid};
 
 use super::setting::Reader::{Plain, Signed};
 use super::setting::{self, Keys, Problem, Setting, Sign, aborted, refuse, set};
 use crate::client::CallError;
-use crate::slurm::failure::{Failure, Outcome};
+use crate::slurm::failure::{Failure, Line, Outcome};
 use crate::slurm::scontrol::act;
 use crate::slurm::scontrol::keyword::Keyword;
 use crate::slurm::scontrol::session::Session;
@@ -20,6 +21,8 @@ use crate::slurm::values;
 
 /// What a bare `Nice` means.
 const DEFAULT_NICE: &[u8] = b"100";
+/// A key without a value.
+const RESET_AGE: &str = "Reset|AccrueTime";
 /// The rest of the 32 bits are Slurm's marks for "unset" and "unlimited".
 const MAX_NICE: u32 = i32::MAX as u32 - 2;
 
@@ -38,6 +41,7 @@ pub const KEYS: Keys<Request> = {
         ("Job|Id", Plain(|r, s| set(&mut r.ids, s.value.clone()))),
         ("Us|erID", Plain(|r, s| set(&mut r.owner, user(s)?))),
         ("A|ccount", Plain(|r, s| set(&mut r.update.account, s.text.clone()))),
+        ("Adm|inComment", Plain(|r, s| set(&mut r.update.admin_comment, s.text.clone()))),
         ("ArrayTaskT|hrottle", Plain(|r, s| set(&mut r.update.array_throttle, s.number()?))),
         ("Com|ment", Plain(|r, s| set(&mut r.update.comment, s.text.clone()))),
         ("Con|tiguous", Plain(|r, s| set(&mut r.update.contiguous, switch(s)?))),
@@ -45,7 +49,9 @@ pub const KEYS: Keys<Request> = {
         ("D|ependency", Plain(dependencies)),
         ("Dea|dline", Plain(|r, s| set(&mut r.update.deadline, moment(s)?))),
         ("El|igibleTime", Plain(|r, s| set(&mut r.update.begin, moment(s)?))),
+        ("En|dTime", Plain(|r, s| set(&mut r.update.end_time, moment(s)?))),
         ("Exc|NodeList", Plain(|r, s| set(&mut r.update.excluded_nodes, nodes(s)?))),
+        ("Ext|ra", Plain(|r, s| set(&mut r.update.extra, s.text.clone()))),
         ("F|eatures", Plain(|r, s| set(&mut r.update.constraint, constraint(s, InvalidFeature)?))),
         ("Gr|es", Plain(gres)),
         ("JobN|ame", Plain(|r, s| set(&mut r.update.name, s.text.clone()))),
@@ -55,20 +61,29 @@ pub const KEYS: Keys<Request> = {
         ("MinC|PUsNode", Plain(|r, s| set(&mut r.update.min_cpus_per_node, s.number()?))),
         ("MinMemoryC|PU", Plain(|r, s| set(&mut r.update.memory, PerCpu(s.megabytes()?)))),
         ("MinMemoryN|ode", Plain(|r, s| set(&mut r.update.memory, PerNode(s.megabytes()?)))),
+        ("MinT|mpDiskNode", Plain(|r, s| set(&mut r.update.tmp_disk, s.megabytes()?))),
         ("Na|me", Plain(|r, s| set(&mut r.update.name, s.text.clone()))),
-        ("Ni|ce", Plain(|r, s| set(&mut r.update.nice, nice(s)?))),
+        ("Ni|ce", Plain(|r, s| set(&mut r.update.nice, offset(s, "Nice")?))),
         ("NodeList", Plain(|r, s| set(&mut r.update.required_nodes, nodes(s)?))),
+        ("NumC|PUs", Plain(cpus)),
         ("NumNodes", Plain(node_count)),
         ("NumTasks", Plain(|r, s| set(&mut r.update.tasks, s.number()?))),
+        ("Ov|erSubscribe", Plain(sharing)),
         ("Pa|rtition", Plain(partitions)),
         ("Pre|fer", Plain(|r, s| set(&mut r.update.prefer, constraint(s, InvalidPreference)?))),
         ("Pr|iority", Plain(|r, s| set(&mut r.update.priority, s.number()?))),
         ("QO|S", Plain(|r, s| set(&mut r.update.qos, s.text.clone()))),
+        ("ReqC|ores", Plain(|r, s| set(&mut r.update.cores_per_socket, s.number()?))),
         ("ReqNodeL|ist", Plain(|r, s| set(&mut r.update.required_nodes, nodes(s)?))),
         ("ReqNodes", Plain(node_count)),
         ("ReqProcs", Plain(|r, s| set(&mut r.update.tasks, s.number()?))),
+        ("ReqS|ockets", Plain(|r, s| set(&mut r.update.sockets_per_node, s.number()?))),
+        ("ReqT|hreads", Plain(|r, s| set(&mut r.update.threads_per_core, s.number()?))),
         ("Requ|eue", Plain(|r, s| set(&mut r.update.requeue, s.number::<u16>()? > 0))),
         ("Res|ervationName", Plain(|r, s| set(&mut r.update.reservation, s.value.clone()))),
+        (RESET_AGE, Plain(reset_age)),
+        ("Sh|ared", Plain(sharing)),
+        ("Si|teFactor", Plain(|r, s| set(&mut r.update.site_factor, offset(s, "SiteFactor")?))),
         ("St|artTime", Plain(|r, s| set(&mut r.update.begin, moment(s)?))),
         ("StdErr", Plain(|r, s| set(&mut r.update.stderr, s.text.clone()))),
         ("StdIn", Plain(|r, s| set(&mut r.update.stdin, s.text.clone()))),
@@ -95,6 +110,30 @@ fn user(setting: &Setting) -> Result<Uid, ParseError> {
 
 fn switch(setting: &Setting) -> Result<bool, Problem> {
     setting.yes_or_no().map_or_else(|| Ok(setting.number::<u16>()? > 0), Ok)
+}
+
+fn sharing(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
+    let invalid = || Failure::error(format!("Invalid OverSubscribe value: {}", setting.value));
+    let is_shared = switch(setting).map_err(|_| Problem::Worded(invalid()))?;
+    set(&mut request.update.sharing, if is_shared { Sharing::Shared } else { Sharing::Exclusive })
+}
+
+fn reset_age(request: &mut Request, _: &Setting) -> Result<(), Problem> {
+    request.update.reset_age = true;
+    Ok(())
+}
+
+/// `MIN[-MAX]`
+fn cpus(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
+    let value = &setting.value;
+    let range = values::parse_node_range(value).map_err(|cause| {
+        let failure = Failure::error(format!("Invalid numeric value \"{value}\" for NumCPUs."));
+        worded(failure.and(Line::error(format!("Invalid NumCPUs value: {value}"))), cause)
+    })?;
+    if range.min == 0 {
+        return Err(ParseError::new(value, "leaves the job no CPU").into());
+    }
+    set(&mut request.update.cpus, CpuRange { min: range.min, max: range.max })
 }
 
 /// `COUNT[@TIME]`
@@ -127,13 +166,13 @@ fn moment(setting: &Setting) -> Result<Timestamp, Problem> {
     })
 }
 
-fn nice(setting: &Setting) -> Result<i32, Problem> {
+fn offset(setting: &Setting, key: &str) -> Result<i32, Problem> {
     let (sign, digits) = Sign::split(&setting.value);
     let amount: u64 = skerry_model::parse_number(digits)?;
     let in_range = i32::try_from(amount).ok().filter(|amount| amount.unsigned_abs() <= MAX_NICE);
     in_range.map(|amount| if sign == Some(Sign::Minus) { -amount } else { amount }).ok_or_else(
         || {
-            let message = format!("Nice value out of range (+/- {MAX_NICE}). Value ignored");
+            let message = format!("{key} value out of range (+/- {MAX_NICE}). Value ignored");
             Problem::Worded(Failure::error(message))
         },
     )
@@ -144,7 +183,7 @@ fn limit(text: &str, key: &str) -> Result<TimeLimit, Problem> {
 }
 
 /// The sign may stand on either side of the `=`.
-fn time_change(setting: &Setting) -> Result<TimeChange, Problem> {
+pub fn time_change(setting: &Setting) -> Result<TimeChange, Problem> {
     let (sign, text) = match setting.sign {
         None => Sign::split(&setting.value),
         sign => (sign, setting.value.as_str()),
@@ -222,8 +261,11 @@ fn settings(words: &[OsString]) -> Outcome<Vec<Setting>> {
     let (mut words, mut settings) = (words.iter(), Vec::new());
     while let Some(word) = words.next() {
         let setting = Setting::parse(word).or_else(|| {
-            let is_nice = Keyword("Ni|ce").accepts(&word.to_string_lossy());
-            let value = if is_nice { DEFAULT_NICE } else { words.next()?.as_bytes() };
+            let value = match word.to_string_lossy() {
+                typed if Keyword("Ni|ce").accepts(&typed) => DEFAULT_NICE,
+                typed if Keyword(RESET_AGE).accepts(&typed) => &[],
+                _ => words.next()?.as_bytes(),
+            };
             Some(Setting::new(word, word.as_bytes(), value))
         });
         settings

@@ -2,10 +2,12 @@
 
 pub mod delete;
 mod job;
+mod new_node;
 mod node;
 mod partition;
 pub mod reservation;
 mod setting;
+mod step;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +20,7 @@ use super::keyword::Keyword;
 use super::session::Session;
 use crate::client::CallError;
 use crate::slurm::failure::{Failure, Line, Outcome};
-use setting::Setting;
+pub use setting::Setting;
 
 type Update = fn(&mut Session, &[OsString]) -> Outcome<()>;
 
@@ -27,12 +29,12 @@ type Update = fn(&mut Session, &[OsString]) -> Outcome<()>;
 const ENTITIES: &[(&str, Option<Update>)] = &[
     ("Job|Id", Some(job::update)),
     ("Job|Name", Some(job::update)),
-    ("Step|Id", None),
+    ("Step|Id", Some(step::update)),
     ("Res|ervationName", Some(reservation::update)),
     ("Nod|eName", Some(node::update)),
     ("Fr|ontendName", None),
     ("Par|titionName", Some(partition::update)),
-    ("Sl|urmctldDebug", None),
+    ("Sl|urmctldDebug", Some(debug_level)),
     ("SuspendExcNodes", None),
     ("SuspendExcParts", None),
     ("SuspendExcStates", None),
@@ -50,7 +52,8 @@ pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     match ENTITIES.iter().find(|(entity, _)| is_named(entity)) {
         Some((_, Some(update))) => update(session, words),
         Some((entity, None)) => {
-            Err(Failure::error(format!("update of {} is not supported", Keyword(entity).name())))
+            let name = Keyword(entity).name();
+            Err(super::absent::refused(format!("update of {name}"), &name))
         }
         None => Err(Failure::bare("No valid entity in update command").and(Line::Bare(
             r#"Input line must include "NodeName", "PartitionName", "Reservation", "JobId", or "SlurmctldDebug""#.into(),
@@ -61,7 +64,9 @@ pub fn run(session: &mut Session, words: &[OsString]) -> Outcome<()> {
 pub fn keys() -> Vec<(&'static str, Vec<String>)> {
     vec![
         ("job", setting::names(job::KEYS)),
+        ("step", setting::names(step::KEYS)),
         ("node", setting::names(node::KEYS)),
+        ("new node", setting::names(new_node::KEYS)),
         ("partition", setting::names(partition::KEYS)),
         ("reservation", setting::names(reservation::KEYS)),
     ]
@@ -75,6 +80,38 @@ pub fn write_keys(out: &mut dyn Write) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn debug_level(session: &mut Session, words: &[OsString]) -> Outcome<()> {
+    match &joined_settings(words)?[..] {
+        [level] => super::admin::set_debug(session, &[level.value.as_str().into()]),
+        _ => Err(Failure::bare("too many arguments for keyword:update")),
+    }
+}
+
+/// A reservation may name nodes and a partition, so it comes first.
+pub fn create(session: &mut Session, words: &[OsString]) -> Outcome<()> {
+    let Some(first) = words.first() else {
+        return Err(Failure::bare("too few arguments for create keyword"));
+    };
+    let kinds: [(&str, Update); 3] = [
+        ("res|ervationName", reservation::create),
+        ("par|titionName", partition::create),
+        ("nod|eName", new_node::create),
+    ];
+    let names = |entity, word: &OsString| {
+        Keyword(entity).accepts(word.to_string_lossy().split('=').next().unwrap_or_default())
+    };
+    match kinds.iter().find(|(entity, _)| words.iter().any(|word| names(entity, word))) {
+        Some((_, create)) => create(session, words),
+        None => Err(Failure::error(format!("Invalid creation entity: {}", first.display()))
+            .because("a reservation, a partition or nodes can be created")),
+    }
+}
+
+/// With the cluster's nodes in place of `ALL`.
+pub fn spelled_out(session: &mut Session, nodes: Hostlist) -> Result<Hostlist, CallError> {
+    if means_every_node(&nodes) { Ok(every_node(&session.client.cluster()?)) } else { Ok(nodes) }
 }
 
 /// For nodes and partitions, every word needs its `=`.

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 
+use skerry_model::{GpuDefaults, Megabytes, ParseError, PartitionAction, TimeLimit, parse_number};
 use skerry_model::{Hostlist, MemoryRequest, PartitionState, PartitionUpdate, RefusalCode};
-use skerry_model::{Megabytes, ParseError, TimeLimit};
 
 use super::setting::Reader::{Plain, Signed};
 use super::setting::{self, Keys, Problem, Setting, Sign, refuse, set};
@@ -35,12 +35,26 @@ pub const KEYS: Keys<Request> = {
         ("DefaultT|ime", Plain(|r, s| set(&mut r.update.default_time, limit(s)?))),
         ("DefMemPerC|PU", Plain(|r, s| set(&mut r.update.default_memory, memory(s, PerCpu)?))),
         ("DefMemPerN|ode", Plain(|r, s| set(&mut r.update.default_memory, memory(s, PerNode)?))),
+        (
+            "Di|sableRootJobs",
+            Plain(|r, s| set(&mut r.update.disable_root_jobs, switch(s, "DisableRootJobs")?)),
+        ),
+        (
+            "E|xclusiveUser",
+            Plain(|r, s| set(&mut r.update.exclusive_user, switch(s, "ExclusiveUser")?)),
+        ),
         ("Gr|aceTime", Plain(|r, s| set(&mut r.update.grace_time, grace_time(s)?))),
         ("H|idden", Plain(|r, s| set(&mut r.update.hidden, switch(s, "Hidden")?))),
+        ("JobD|efaults", Plain(job_defaults)),
+        ("MaxMemPerC|PU", Plain(|r, s| set(&mut r.update.max_memory, memory(s, PerCpu)?))),
+        ("MaxMemPerN|ode", Plain(|r, s| set(&mut r.update.max_memory, memory(s, PerNode)?))),
         ("MaxN|odes", Plain(|r, s| set(&mut r.update.max_nodes, max_nodes(s)?))),
         ("MaxT|ime", Plain(|r, s| set(&mut r.update.max_time, limit(s)?))),
         ("Mi|nNodes", Plain(|r, s| set(&mut r.update.min_nodes, parse_scaled_count(&s.value)?))),
         ("N|odes", Signed(|r, s| signed_nodes(&mut r.update.nodes, &mut r.node_changes, s))),
+        ("OverS|ubscribe", Plain(over_subscribe)),
+        ("Sh|ared", Plain(over_subscribe)),
+        ("Priority", Plain(both_priorities)),
         ("Pre|emptMode", Plain(|r, s| set(&mut r.update.preempt_mode, s.value.parse()?))),
         ("Pri|orityTier", Plain(|r, s| set(&mut r.update.priority_tier, s.number()?))),
         ("Req|Resv", Plain(|r, s| set(&mut r.update.needs_reservation, switch(s, "ReqResv")?))),
@@ -58,6 +72,45 @@ fn name(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
 
 fn groups(setting: &Setting) -> Vec<String> {
     if setting.value.eq_ignore_ascii_case("ALL") { Vec::new() } else { setting.names() }
+}
+
+fn both_priorities(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
+    request.update.job_factor = Some(setting.number()?);
+    set(&mut request.update.priority_tier, setting.number()?)
+}
+
+fn over_subscribe(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
+    let (mode, jobs) = setting.value.split_once(':').unzip();
+    let modes =
+        [("N|O", Some(false)), ("E|XCLUSIVE", Some(true)), ("Y|ES", None), ("F|ORCE", None)];
+    match keyword::find(&modes, mode.unwrap_or(&setting.value)) {
+        Some((_, &Some(is_exclusive))) => set(&mut request.update.exclusive, is_exclusive),
+        Some(_) if jobs == Some("1") => set(&mut request.update.exclusive, false),
+        Some(_) => {
+            let failure = Failure::error(format!("{} is not supported", setting.word));
+            Err(Problem::Worded(failure.because("no two jobs share a core")))
+        }
+        None => Err(unacceptable(setting, "OverSubscribe", "NO, EXCLUSIVE, YES:#, and FORCE:#")),
+    }
+}
+
+fn job_defaults(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
+    let mut defaults = GpuDefaults::default();
+    for item in setting.names() {
+        let (key, amount) = item.split_once('=').unwrap_or((&item, ""));
+        match (key.to_ascii_lowercase().as_str(), parse_number::<u32>(amount)) {
+            ("defcpupergpu", Ok(cpus @ 1..)) => defaults.cpus = Some(cpus),
+            ("defmempergpu", Ok(size @ 1..)) => defaults.memory = Some(Megabytes(size.into())),
+            _ => {
+                let failure =
+                    Failure::bare("slurm_update error: Invalid JobDefaults specification");
+                return Err(Problem::Worded(
+                    failure.because("write DefCpuPerGPU=N,DefMemPerGPU=MB"),
+                ));
+            }
+        }
+    }
+    set(&mut request.update.job_defaults, defaults)
 }
 
 fn grace_time(setting: &Setting) -> Result<std::time::Duration, Problem> {
@@ -134,11 +187,15 @@ pub fn changed(nodes: &Hostlist, changes: &[(Sign, String)]) -> Hostlist {
     Hostlist::from_iter(names).sorted()
 }
 
-pub fn parse(words: &[OsString]) -> Outcome<Request> {
+fn read(words: &[OsString]) -> Outcome<Request> {
     let unknown = |message| {
         Failure::error(message).and(Line::Bare(String::new())).and(Line::error("Request aborted"))
     };
-    let request = setting::read(KEYS, &joined_settings(words)?, refused, unknown)?;
+    setting::read(KEYS, &joined_settings(words)?, refused, unknown)
+}
+
+pub fn parse(words: &[OsString]) -> Outcome<Request> {
+    let request = read(words)?;
     let unchanged = PartitionUpdate { name: request.update.name.clone(), ..Default::default() };
     if request.update == unchanged && request.node_changes.is_empty() {
         return Err(Failure::error("No changes specified"));
@@ -146,8 +203,9 @@ pub fn parse(words: &[OsString]) -> Outcome<Request> {
     Ok(request)
 }
 
-pub fn update(session: &mut Session, words: &[OsString]) -> Outcome<()> {
-    let Request { mut update, node_changes } = parse(words)?;
+/// Works `ALL`, `+=` and `-=` into a plain list of nodes.
+fn resolved(session: &mut Session, request: Request) -> Outcome<PartitionUpdate> {
+    let Request { mut update, node_changes } = request;
     if update.nodes.as_ref().is_some_and(means_every_node) {
         update.nodes = Some(every_node(&load_cluster(session)?));
     }
@@ -157,5 +215,21 @@ pub fn update(session: &mut Session, words: &[OsString]) -> Outcome<()> {
         let before = update.nodes.unwrap_or_else(|| every_node(&cluster));
         update.nodes = Some(changed(&before, &node_changes));
     }
+    Ok(update)
+}
+
+pub fn create(session: &mut Session, words: &[OsString]) -> Outcome<()> {
+    let update =
+        PartitionUpdate { action: PartitionAction::Create, ..resolved(session, read(words)?)? };
+    if update.name.eq_ignore_ascii_case("DEFAULT") {
+        return Err(Failure::error("PartitionName cannot be \"DEFAULT\"."));
+    }
+    let line = |message: &str| Line::Bare(format!("Error creating the partition: {message}"));
+    let created = session.client.update_partition(&update);
+    created.map_err(|error| session.hushed(Failure::of_call(&error, line)))
+}
+
+pub fn update(session: &mut Session, words: &[OsString]) -> Outcome<()> {
+    let update = resolved(session, parse(words)?)?;
     session.client.update_partition(&update).map_err(|error| session.failed("slurm_update", &error))
 }

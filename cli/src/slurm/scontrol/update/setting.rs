@@ -7,6 +7,7 @@ use std::str::FromStr;
 use skerry_model::{Megabytes, ParseError, Refusal, RefusalCode, Text, parse_number};
 
 use crate::slurm::failure::{Failure, Line};
+use crate::slurm::scontrol::absent;
 use crate::slurm::scontrol::keyword::{self, Keyword};
 
 /// From `Key+=Value` or `Key-=Value`.
@@ -127,9 +128,12 @@ pub fn read<R: Default>(
         let Setting { word, value, .. } = setting;
         let Some((key, reader)) = keyword::find(keys, &setting.key) else {
             let failure = unknown(format!("Update of this parameter is not supported: {word}"));
-            return Err(failure
-                .because("--help lists the keys that can be changed")
-                .suggesting(&setting.key, names(keys)));
+            return Err(match absent::reason(&setting.key) {
+                Some(reason) => failure.because(reason),
+                None => failure
+                    .because("--help lists the keys that can be changed")
+                    .suggesting(&setting.key, names(keys)),
+            });
         };
         let read = match reader {
             Reader::Plain(_) if setting.sign.is_some() => {

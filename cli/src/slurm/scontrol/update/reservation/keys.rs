@@ -11,7 +11,7 @@ use super::super::setting::Reader::{Plain, Signed};
 use super::super::setting::{Keys, Problem, Setting, Sign, refuse, set};
 use crate::slurm::display::time::local_now;
 use crate::slurm::failure::Failure;
-use crate::slurm::scontrol::keyword;
+use crate::slurm::scontrol::{absent, keyword};
 use crate::slurm::values::{parse_moment, parse_scaled_count};
 
 /// What is added to a list and taken from it, in order.
@@ -143,7 +143,7 @@ fn flags(request: &mut Request, setting: &Setting) -> Result<(), Problem> {
             Some((_, Some(flag))) => *flag,
             Some((known, None)) => {
                 let message = format!("flag {} is not supported.", known.name().to_uppercase());
-                return Err(Problem::Worded(Failure::error(message)));
+                return Err(worded(message, absent::reason(&known.name()).unwrap_or_default()));
             }
             None => {
                 let known = FLAGS.iter().filter_map(|(_, flag)| flag.map(Flag::word));

@@ -95,24 +95,7 @@ fn parse_new(words: &[OsString]) -> Outcome<ReservationUpdate> {
     complaint.map_or(Ok(new), |(_, message)| Err(Failure::error(message)))
 }
 
-/// Slurm also creates and deletes nodes and partitions.
-fn check_entity(verb: &str, words: &[OsString]) -> Outcome<()> {
-    if words.is_empty() {
-        return Err(Failure::bare(format!("too few arguments for {verb} keyword")));
-    }
-    let names_it = |word: &OsString| {
-        ENTITY.accepts(word.to_string_lossy().split('=').next().unwrap_or_default())
-    };
-    if words.iter().any(names_it) {
-        return Ok(());
-    }
-    let others = if verb == "delete" { " and nodes" } else { "" };
-    Err(Failure::error(format!("{verb} is only supported for reservations{others}"))
-        .because("for anything else, edit slurm.conf and run `scontrol reconfigure`"))
-}
-
 pub fn create(session: &mut Session, words: &[OsString]) -> Outcome<()> {
-    check_entity("create", words)?;
     let new = parse_new(words).map_err(|failure| concluded(failure, "created"))?;
     let name = session.client.change_reservation(&ReservationChange::Create(new));
     let name = name.map_err(|error| session.hushed(not_created(&error)))?;
@@ -132,20 +115,4 @@ pub fn update(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     let changed = session.client.change_reservation(&change);
     changed.map_err(|error| session.failed("slurm_update", &error))?;
     Ok(writeln!(session.out, "Reservation updated.")?)
-}
-
-/// Takes `ReservationName=NAME` or `reservation NAME`.
-pub fn delete(session: &mut Session, words: &[OsString]) -> Outcome<()> {
-    check_entity("delete", words)?;
-    let typed = words[0].to_string_lossy();
-    let name = match (Setting::parse(&words[0]), &words[1..]) {
-        (Some(setting), []) if ENTITY.accepts(&setting.key) => setting.value,
-        (None, [name]) if ENTITY.accepts(&typed) => name.to_string_lossy().into(),
-        _ => {
-            return Err(Failure::error("Proper format is 'delete ReservationName=NAME'"));
-        }
-    };
-    let deleted = session.client.change_reservation(&ReservationChange::Delete(name));
-    let line = |message: &str| Line::Bare(format!("delete_reservation {typed}: {message}"));
-    deleted.map(drop).map_err(|error| session.hushed(Failure::of_call(&error, line)))
 }
