@@ -80,7 +80,7 @@ impl Controller {
         store: Arc<dyn Store>,
         listeners: Listeners,
     ) -> Result<Self> {
-        let Listeners { unix, socket_file, tcp, address } = listeners;
+        let Listeners { unix, socket_file, tcp, address, web } = listeners;
         let authority = Arc::new(Authority::open(&*store)?);
         let tls = authority.server_tls()?.timeout(HANDSHAKE_PATIENCE);
         let (waiters, attendance) = (Arc::new(Waiters::new()), Arc::new(Attendance::default()));
@@ -111,6 +111,7 @@ impl Controller {
             connections: Arc::default(),
             reconfigured: watch::Sender::new(()),
             address,
+            dashboard_url: web.as_ref().map_or("", |door| &door.url).into(),
             started: now(),
         };
         let patrol = tokio::spawn(services.clone().patrol()).abort_handle();
@@ -119,6 +120,9 @@ impl Controller {
         doormen.spawn(async move { idlers.expel_idlers().await });
         doormen.spawn(services.clone().watch_members());
         doormen.spawn(services.clone().scrub());
+        if let Some(door) = web {
+            doormen.spawn(crate::web::serve(door, services.clone()));
+        }
         let gate = services.behind_gate().await?;
 
         let serving = watch::Sender::new(());

@@ -23,6 +23,7 @@ mod store;
 mod tests;
 mod view;
 mod waiters;
+mod web;
 mod writer;
 
 use std::any::Any;

@@ -1,4 +1,4 @@
-//! The controller's two doors: its Unix socket and its TLS port.
+//! The controller's doors: its Unix socket, its TLS port, and the dashboard's.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -9,6 +9,8 @@ use skerry_config::ControllerSettings;
 use skerry_proto::dial::RunDir;
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
 
+use crate::web::Door;
+
 /// Room for all of a large cluster's agents to dial at once.
 const BACKLOG: u32 = 4096;
 
@@ -18,6 +20,7 @@ pub struct Listeners {
     pub tcp: TcpListener,
     /// The TLS port as this machine reaches it.
     pub address: SocketAddr,
+    pub web: Option<Door>,
 }
 
 /// Removed when dropped.
@@ -40,11 +43,12 @@ impl Listeners {
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
             _ => {}
         }
+        let web = Door::bind(&settings.dashboard)?;
         let path = run_dir.controller_socket();
         let unix = run_dir
             .listen(&path)
             .with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(Self { unix, socket_file: SocketFile(path), tcp, address })
+        Ok(Self { unix, socket_file: SocketFile(path), tcp, address, web })
     }
 }
 

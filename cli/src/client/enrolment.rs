@@ -20,13 +20,27 @@ macro_rules! blocking {
     }};
 }
 
+pub struct NewToken {
+    pub token: Token,
+    pub facts: v1::Token,
+    /// None if the dashboard is off.
+    pub dashboard_url: Option<String>,
+}
+
+impl NewToken {
+    /// It logs a browser in, and so is as secret as the token.
+    pub fn link(&self) -> Option<String> {
+        Some(format!("{}/login?token={}", self.dashboard_url.as_ref()?, self.token.reveal()))
+    }
+}
+
 impl Client {
     /// The secret stays in this process: the controller gets only its hash.
     pub fn create_token(
         &mut self,
         scope: v1::TokenScope,
         lifetime: Option<Duration>,
-    ) -> Result<(Token, v1::Token), CallError> {
+    ) -> Result<NewToken, CallError> {
         let secret = Secret::random().map_err(|it| CallError::Unreachable(it.to_string()))?;
         let answer = blocking!(self.create_token(v1::CreateTokenRequest {
             request_key: request_key()?,
@@ -36,7 +50,11 @@ impl Client {
         }))?;
         let authority = Fingerprint::from_bytes(&answer.authority_fingerprint)
             .ok_or_else(|| Malformed::new("the authority's fingerprint is not a SHA-256"))?;
-        Ok((Token { secret, authority }, answer.token.unwrap_or_default()))
+        Ok(NewToken {
+            token: Token { secret, authority },
+            facts: answer.token.unwrap_or_default(),
+            dashboard_url: Some(answer.dashboard_url).filter(|url| !url.is_empty()),
+        })
     }
 
     pub fn tokens(&mut self) -> Result<Vec<v1::ListedToken>, CallError> {

@@ -21,6 +21,7 @@ use tokio::runtime::Runtime;
 
 pub use accounts::Book;
 pub use calls::Needs;
+pub use enrolment::NewToken;
 pub use hardware::NodeHardware;
 pub use link::Link;
 pub use node::call_node;

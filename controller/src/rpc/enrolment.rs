@@ -55,7 +55,8 @@ impl Enrolment for Services {
         let token: v1::Token = self.writer.request(key, Change::Roll(change)).await?;
         tracing::info!("uid {uid} made token {}", token.id);
         let authority_fingerprint = self.authority.fingerprint.0.into();
-        Ok(v1::CreateTokenResponse { token: Some(token), authority_fingerprint }.into())
+        let (token, dashboard_url) = (Some(token), self.dashboard_url.to_string());
+        Ok(v1::CreateTokenResponse { token, authority_fingerprint, dashboard_url }.into())
     }
 
     async fn list_tokens(

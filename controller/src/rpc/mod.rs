@@ -62,6 +62,8 @@ pub struct Services {
     pub reconfigured: tokio::sync::watch::Sender<()>,
     /// Where agents on this machine reach the TLS port.
     pub address: SocketAddr,
+    /// Empty if the dashboard is off.
+    pub dashboard_url: Arc<str>,
     pub started: Timestamp,
 }
 
@@ -91,7 +93,7 @@ impl Services {
         ))
     }
 
-    fn view(&self) -> Arc<View> {
+    pub fn view(&self) -> Arc<View> {
         self.views.borrow().clone()
     }
 

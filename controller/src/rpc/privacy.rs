@@ -12,7 +12,7 @@ use crate::off_thread;
 
 impl Services {
     /// A node sees everything: its hooks need to, and it could pose as any user anyway.
-    pub(super) async fn viewer(&self, identity: &Identity) -> Viewer {
+    pub async fn viewer(&self, identity: &Identity) -> Viewer {
         let hidden = self.views.borrow().site.settings.private_data.clone();
         let Some(user) = identity.user().filter(|_| !hidden.is_empty() && !identity.is_admin())
         else {

@@ -52,5 +52,9 @@ fn reread(old: &Settings) -> Result<Settings, Refusal> {
         );
         (is.hosts, is.port, is.files) = (was.hosts.clone(), was.port, files);
     }
+    if was.dashboard != is.dashboard {
+        tracing::warn!("changes to the Dashboard keys wait for the next start");
+        is.dashboard = was.dashboard.clone();
+    }
     Ok(new)
 }

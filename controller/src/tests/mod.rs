@@ -16,3 +16,4 @@ mod sessions;
 mod steps;
 mod walk;
 mod watchdog;
+mod web;

@@ -2,6 +2,7 @@
 
 mod confinement;
 mod copy;
+mod dashboard;
 mod enforcement;
 mod fabric;
 mod files;
@@ -28,6 +29,7 @@ mod values;
 
 pub use confinement::{Confinement, Percent};
 pub use copy::CopiedFile;
+pub use dashboard::{DashboardSettings, ListenAddress};
 pub use enforcement::Enforcement;
 pub use fabric::{Block, Fabric, FabricAddress, Switch};
 pub use health::{FreeSpace, HealthProgram, HealthSettings, Occupancy};

@@ -106,6 +106,9 @@ impl Listing {
         }
         self.add("SlurmctldPort", controller.port);
         self.add("SlurmUser", controller.admin_user.as_deref().unwrap_or("root"));
+        self.add_list("DashboardAddress", &controller.dashboard.address);
+        self.add_path("DashboardCertificate", controller.dashboard.certificate.as_ref());
+        self.add_path("DashboardKey", controller.dashboard.key.as_ref());
         self.add("CertificateLifetime", crate::lifetime_text(controller.certificate_lifetime));
         self.add_path("MailProg", Some(&controller.mail_program));
         let age = Some(controller.finished_job_age).filter(|&age| age != FOR_EVER);

@@ -131,6 +131,7 @@ fn read_all(
     );
 
     let mut settings = finish(cluster);
+    settings.controller.dashboard.check().map_err(|cause| file.error(cause))?;
     settings.source = Some(std::path::absolute(path).map_err(|cause| file.error(cause))?);
     if let Some(folder) = settings.source.as_deref().and_then(Path::parent) {
         settings.hooks.anchor_in(folder);

@@ -80,6 +80,7 @@ pub struct ControllerSettings {
     pub rate_limit: crate::RateLimit,
     /// How long a machine that joined by a token stays a member without renewing.
     pub certificate_lifetime: Duration,
+    pub dashboard: crate::DashboardSettings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -261,6 +262,7 @@ impl Default for Settings {
                 finished_job_age: Duration::from_secs(300),
                 rate_limit: crate::RateLimit::default(),
                 certificate_lifetime: Duration::from_secs(90 * 86_400),
+                dashboard: Default::default(),
             },
             agent: AgentSettings {
                 files: DaemonFiles::default(),

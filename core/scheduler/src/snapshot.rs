@@ -71,6 +71,11 @@ impl Snapshot {
         self.entries.get(&id).map(|entry| &entry.job)
     }
 
+    /// Every live record, by id, with nothing derived.
+    pub fn records(&self) -> impl ExactSizeIterator<Item = &Arc<Job>> {
+        self.entries.values().map(|entry| &entry.job)
+    }
+
     /// A step that has not finished.
     pub fn step(&self, id: StepId) -> Option<&Arc<Step>> {
         self.job(id.attempt.job)?.step(id)

@@ -15,6 +15,7 @@ mod nics;
 mod overlay;
 mod parts;
 mod pcie;
+pub mod picture;
 mod placer;
 mod rate;
 mod roles;

@@ -1,4 +1,4 @@
-//! `skerry token`: the tokens by which machines join.
+//! `skerry token`: the tokens by which machines join, and people see the dashboard.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
@@ -8,8 +8,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::unistd::User;
 use serde_json::{Value, json};
-use skerry_model::{Hostlist, ParseError, Uid};
+use skerry_model::{Hostlist, ParseError, Text, Uid};
 use skerry_proto::v1;
 
 use super::{Listing, cause, client, if_any, print, seconds, state_word, time_cell};
@@ -17,11 +18,12 @@ use crate::own::health::table;
 use crate::slurm::display::user_name;
 
 const DAY: Duration = Duration::from_secs(86_400);
+const MONTH: Duration = DAY.saturating_mul(30);
 const YEAR: Duration = DAY.saturating_mul(365);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make a token for `skerry agent --join`, on the controller's machine
+    /// Make a token for `skerry agent --join` or the dashboard, on the controller's machine
     Create(Creation),
     /// List the tokens, without their secrets
     List(Listing),
@@ -43,7 +45,16 @@ pub struct Creation {
     /// Let administrators act from the machine, whose root thereby controls the cluster
     #[arg(long)]
     admin: bool,
-    /// How long it lasts, such as 30m, 12h or 7d; `unlimited` if reusable [default: 1d; 365d if reusable]
+    /// Open the dashboard and the metrics, and enrol nothing
+    #[arg(long, conflicts_with_all = ["nodes", "reusable", "admin"])]
+    dashboard: bool,
+    /// Show only what PrivateData lets this user see, by name or uid [default: everything]
+    #[arg(long, value_name = "NAME", requires = "dashboard")]
+    user: Option<String>,
+    /// Give it as a link that logs a browser in
+    #[arg(long, requires = "dashboard")]
+    link: bool,
+    /// How long it lasts, such as 30m, 12h or 7d; `unlimited` if reusable or for the dashboard [default: 1d; 365d if reusable; 30d for the dashboard]
     #[arg(long, value_name = "TIME", value_parser = parse_ttl)]
     ttl: Option<Ttl>,
     /// Write it to this new file, with mode 0600 [default: standard output]
@@ -96,27 +107,58 @@ fn new_private_file(path: &Path) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
-fn issue(creation: &Creation, out: &mut dyn Write) -> Result<()> {
-    let scope = v1::TokenScope {
-        purpose: v1::TokenPurpose::Join.into(),
-        nodes: creation.nodes.as_ref().map(Hostlist::to_string).unwrap_or_default(),
-        is_reusable: creation.reusable,
-        is_admin: creation.admin,
-    };
-    let Ttl(ttl) = creation.ttl.unwrap_or(Ttl(Some(if creation.reusable { YEAR } else { DAY })));
-    let mut client = client()?;
-    let (token, facts) = client.create_token(scope, ttl).map_err(cause)?;
-    if let Err(error) = writeln!(out, "{}", token.reveal()).and_then(|()| out.flush()) {
-        client.revoke_token(&facts.id).ok();
-        return Err(error).context("cannot write the token");
+impl Creation {
+    fn scope(&self) -> Result<v1::TokenScope> {
+        use v1::TokenPurpose::{Dashboard, Join};
+        let (uid, gid) = self.user.as_deref().map(ids_of).transpose()?.unzip();
+        Ok(v1::TokenScope {
+            purpose: if self.dashboard { Dashboard } else { Join }.into(),
+            nodes: self.nodes.as_ref().map(Hostlist::to_string).unwrap_or_default(),
+            is_reusable: self.reusable,
+            is_admin: self.admin,
+            uid,
+            gid: gid.unwrap_or_default(),
+        })
     }
+
+    fn lifetime(&self) -> Option<Duration> {
+        match self.ttl {
+            Some(Ttl(given)) => given,
+            None if self.reusable => Some(YEAR),
+            None if self.dashboard => Some(MONTH),
+            None => Some(DAY),
+        }
+    }
+}
+
+/// A uid that has no name here, as in many containers, is in no group that matters.
+fn ids_of(user: &str) -> Result<(u32, u32)> {
+    const NO_GROUP: u32 = 65534;
+    let number = skerry_model::parse_number::<u32>(user).ok();
+    let by_number = || User::from_uid(number?.into()).ok().flatten();
+    let known = User::from_name(user).ok().flatten().or_else(by_number);
+    let ids = known.map(|it| (it.uid.as_raw(), it.gid.as_raw())).or(number.zip(Some(NO_GROUP)));
+    ids.with_context(|| format!("there is no user {}", Text::from(user)))
+}
+
+fn issue(creation: &Creation, out: &mut dyn Write) -> Result<()> {
+    const OFF: &str = "the dashboard is off: set DashboardAddress, and restart the controller";
+    let (scope, mut client) = (creation.scope()?, client()?);
+    let made = client.create_token(scope, creation.lifetime()).map_err(cause)?;
+    let text = if creation.link { made.link().context(OFF) } else { Ok(made.token.reveal()) };
+    let written = text.and_then(|text| {
+        writeln!(out, "{text}").and_then(|()| out.flush()).context("cannot write the token")
+    });
+    written.inspect_err(|_| drop(client.revoke_token(&made.facts.id)))?;
     if io::stderr().is_terminal() {
-        eprintln!(
-            "Token {} expires {}. Keep it in a file of mode 0600, and on the node run\n  \
-             skerry agent --join CONTROLLER --token-file FILE",
-            facts.id,
-            time_cell(facts.expires)
-        );
+        let advice = match (creation.dashboard, &made.dashboard_url) {
+            (true, Some(url)) => format!("It opens {url}"),
+            (true, None) => format!("For now {OFF}"),
+            (false, _) => "Keep it in a file of mode 0600, and on the node run\n  \
+                 skerry agent --join CONTROLLER --token-file FILE"
+                .into(),
+        };
+        eprintln!("Token {} expires {}. {advice}", made.facts.id, time_cell(made.facts.expires));
     }
     Ok(())
 }
@@ -130,20 +172,23 @@ fn parts(listed: v1::ListedToken) -> (v1::Token, v1::TokenScope, String) {
 
 fn row(listed: v1::ListedToken) -> [String; 8] {
     let (token, scope, state) = parts(listed);
-    let kind = match (scope.is_reusable, scope.is_admin) {
-        (true, _) => "reusable",
-        (false, true) => "admin",
-        (false, false) => "plain",
+    let is_for_dashboard = scope.purpose() == v1::TokenPurpose::Dashboard;
+    let kind = match scope.uid {
+        Some(uid) => format!("dashboard:{}", user_name(Uid(uid))),
+        None if is_for_dashboard => "dashboard".into(),
+        None if scope.is_reusable => "reusable".into(),
+        None if scope.is_admin => "admin".into(),
+        None => "plain".into(),
     };
     [
         token.id,
         state,
-        kind.into(),
+        kind,
         token.uses.to_string(),
         user_name(Uid(token.creator_uid)).to_string(),
         time_cell(Some(token.created)),
         time_cell(token.expires),
-        if_any(&scope.nodes).unwrap_or("any").into(),
+        if_any(&scope.nodes).unwrap_or(if is_for_dashboard { "-" } else { "any" }).into(),
     ]
 }
 
@@ -156,6 +201,7 @@ fn object(listed: v1::ListedToken) -> Value {
         "nodes": if_any(&scope.nodes),
         "reusable": scope.is_reusable,
         "admin": scope.is_admin,
+        "user": scope.uid.map(|uid| user_name(Uid(uid))),
         "uses": token.uses,
         "creator": user_name(Uid(token.creator_uid)),
         "created": seconds(token.created),

@@ -13,10 +13,11 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Pid;
 use skerry_model::{ClusterView, Contact, JobAction, JobFilter, JobState, JobView};
 use skerry_proto::dial::{RUN_DIR_VARIABLE, RunDir};
+use skerry_proto::v1;
 use tempfile::TempDir;
 
 use super::Layout;
-use crate::client::Client;
+use crate::client::{Client, NewToken};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(5);
@@ -74,6 +75,12 @@ impl LocalCluster {
 
     pub fn view(&mut self) -> Result<ClusterView> {
         Ok(self.client.cluster()?)
+    }
+
+    /// It lasts as long as the cluster.
+    pub fn dashboard_token(&mut self) -> Result<NewToken> {
+        let purpose = v1::TokenPurpose::Dashboard.into();
+        Ok(self.client.create_token(v1::TokenScope { purpose, ..Default::default() }, None)?)
     }
 
     pub fn finished_jobs(&mut self) -> Result<Vec<JobView>> {

@@ -49,6 +49,7 @@ impl Layout {
         let mut conf = format!(
             "ClusterName=local\n\
              SlurmctldPort=0\n\
+             DashboardAddress=127.0.0.1:0\n\
              StateSaveLocation=\"{dir}/state\"\n\
              SlurmdSpoolDir=\"{dir}/spool/%n\"\n\
              KillWait=5\n\

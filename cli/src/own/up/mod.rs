@@ -39,6 +39,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let mut signals = Signals::catch().context("cannot handle signals")?;
     let mut cluster = LocalCluster::start(&layout)?;
     report::introduce(&cluster.view()?, options.hardware.as_deref());
+    let dashboard = cluster.dashboard_token()?;
+    if let Some(link) = dashboard.link() {
+        eprintln!("skerry: the dashboard is at {link}");
+    }
 
     let shell = [std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into())];
     if options.command.is_empty() {
@@ -48,7 +52,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     let words = if options.command.is_empty() { &shell[..] } else { &options.command };
     let mut command = cluster.command(&words[0])?;
-    command.args(&words[1..]);
+    command.args(&words[1..]).envs(dashboard.dashboard_url.map(|url| ("SKERRY_DASHBOARD", url)));
     let status = match signals.run(command) {
         Ok(status) => status,
         Err(error) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skerry_model::{Hostlist, Refusal, RefusalCode, Timestamp, Uid};
-use skerry_proto::v1::{self, TokenState};
+use skerry_proto::v1::{self, TokenPurpose, TokenState};
 use skerry_proto::{Fingerprint, Malformed};
 
 use super::{Entry, Roll, has_come};
@@ -40,8 +40,8 @@ impl Token {
         self.facts.scope.as_ref().is_some_and(|scope| scope.is_admin)
     }
 
-    fn is_for_joining(&self) -> bool {
-        self.facts.scope.as_ref().is_some_and(|scope| scope.purpose() == v1::TokenPurpose::Join)
+    fn is_for(&self, purpose: TokenPurpose) -> bool {
+        self.facts.scope.as_ref().is_some_and(|scope| scope.purpose() == purpose)
     }
 
     pub(super) fn covers(&self, name: &str) -> bool {
@@ -80,11 +80,20 @@ impl TokenWish {
         token.names.iter().try_for_each(|name| check_node_name(name))?;
         token.facts.id = token.secret_hash.token_id();
         let (is_reusable, lifetime) = (token.is_reusable(), request.lifetime);
+        let (joins, views) =
+            (token.is_for(TokenPurpose::Join), token.is_for(TokenPurpose::Dashboard));
+        let is_bound = token.facts.scope.as_ref().is_some_and(|scope| scope.uid.is_some());
+        let has_terms_of_joining = is_reusable || token.is_admin() || !token.names.is_empty();
         let rules = [
-            (!token.is_for_joining(), "this controller makes tokens only for joining"),
+            (!joins && !views, "this controller makes tokens only for joining and the dashboard"),
+            (views && has_terms_of_joining, "a dashboard token enrols no machine"),
+            (joins && is_bound, "only a dashboard token can be bound to a user"),
             (is_reusable && token.names.is_empty(), "a reusable token needs a list of nodes"),
             (is_reusable && token.is_admin(), "a reusable token never grants administration"),
-            (!is_reusable && lifetime.is_none(), "only a reusable token can last for ever"),
+            (
+                joins && !is_reusable && lifetime.is_none(),
+                "only a reusable token can last for ever",
+            ),
             (lifetime == Some(0), "a token needs some time to live"),
         ];
         match rules.into_iter().find(|(is_broken, _)| *is_broken) {
@@ -134,6 +143,11 @@ impl Roll {
     /// Hashes are compared, so the time that it takes tells nothing of the secret.
     pub(super) fn token_for_joining(&self, id: &str, secret_hash: Fingerprint) -> Option<&Token> {
         let token = self.tokens.get(id).map(Arc::as_ref);
-        token.filter(|token| token.secret_hash == secret_hash && token.is_for_joining())
+        token.filter(|token| token.secret_hash == secret_hash && token.is_for(TokenPurpose::Join))
+    }
+
+    pub fn token_for_dashboard(&self, secret_hash: Fingerprint) -> Option<&Token> {
+        let token = self.tokens.get(&secret_hash.token_id()).map(Arc::as_ref);
+        token.filter(|it| it.secret_hash == secret_hash && it.is_for(TokenPurpose::Dashboard))
     }
 }

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 use skerry_model::GpuSet;
+use skerry_topology::picture::scene::{Holder, Leg, Scene, role_name};
 use skerry_topology::{Branch, Gpu, HopKind, NicPort, PcieLink, Rate, Slot, TreePart};
-
-use super::scene::{Holder, Leg, Scene, role_name};
 
 pub fn describe(scene: &Scene) -> Value {
     let machine = &scene.machine;

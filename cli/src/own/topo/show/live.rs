@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use skerry_model::{Hostlist, Job, JobFilter, JobRef, JobState, JobView};
+use skerry_topology::picture::scene::{Holder, Scene};
 
-use super::scene::{Holder, Scene};
-use crate::client::{CallError, Client};
+use crate::client::{CallError, Client, NodeHardware};
 use crate::slurm::display;
 
 /// Of these nodes, or else of all the job's.
@@ -23,7 +23,9 @@ pub fn scenes(nodes: Option<&Hostlist>, job: Option<&JobRef>) -> Result<Vec<Scen
     }
     let mut scenes = Vec::new();
     for node in nodes.names() {
-        scenes.push(Scene::of_node(node, client.machine(node).map_err(plainly)?));
+        let NodeHardware { machine, wiring, usable_gpus, pretend } =
+            client.machine(node).map_err(plainly)?;
+        scenes.push(Scene { pretend, ..Scene::of_node(node, machine, wiring, usable_gpus) });
     }
 
     let states = vec![JobState::Running, JobState::Suspended, JobState::Completing];

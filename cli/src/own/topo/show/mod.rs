@@ -2,9 +2,6 @@
 
 mod json;
 mod live;
-mod rows;
-mod scene;
-mod svg;
 mod text;
 
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -14,8 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use skerry_model::{Hostlist, JobRef};
 use skerry_topology::Machine;
-
-use self::scene::Scene;
+use skerry_topology::picture::{scene::Scene, svg};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -1,9 +1,8 @@
 //! The drawing for a terminal.
 
 use skerry_topology::TreePart;
-
-use super::rows::{Row, Standing, rows};
-use super::scene::{Leg, Scene};
+use skerry_topology::picture::rows::{Row, Standing, rows};
+use skerry_topology::picture::scene::{Leg, Scene};
 
 const BAR_WIDTH: f64 = 20.0;
 
@@ -177,7 +176,6 @@ mod tests {
     use skerry_model::GpuSet;
 
     use super::*;
-    use crate::client::NodeHardware;
 
     #[test]
     fn faults_are_marked_and_a_narrow_link_is_the_bottleneck() {
@@ -185,8 +183,7 @@ mod tests {
         machine.gpus[5].slot.as_mut().unwrap().link.width = 4;
         let wiring = machine.wiring.without(GpuSet::single(1), &["mlx5_3"]);
         let usable_gpus = GpuSet::first_n(7);
-        let scene =
-            Scene::of_node("n1", NodeHardware { machine, wiring, usable_gpus, pretend: true });
+        let scene = Scene { pretend: true, ..Scene::of_node("n1", machine, wiring, usable_gpus) };
         let drawing = draw(&scene, false);
         for (subject, ending) in [
             ("n1 (pretend hardware)", "of memory"),

@@ -1,9 +1,7 @@
 //! What is to be drawn, and the words for it that every form shares.
 
+use crate::{Hop, HopKind, Machine, NicRole, TreePart, Wiring};
 use skerry_model::{GpuSet, Link, NodeShare, Text};
-use skerry_topology::{Hop, HopKind, Machine, NicRole, TreePart, Wiring};
-
-use crate::client::NodeHardware;
 
 pub struct Scene {
     pub name: String,
@@ -54,9 +52,9 @@ impl Scene {
         }
     }
 
-    pub fn of_node(name: &str, hardware: NodeHardware) -> Self {
-        let NodeHardware { machine, wiring, usable_gpus, pretend } = hardware;
-        let mut scene = Self { pretend, knows_cores: true, ..Self::new(name, machine) };
+    /// `wiring` and `usable_gpus` are what is in service of the machine.
+    pub fn of_node(name: &str, machine: Machine, wiring: Wiring, usable_gpus: GpuSet) -> Self {
+        let mut scene = Self { knows_cores: true, ..Self::new(name, machine) };
         let built = std::mem::replace(&mut scene.machine.wiring, wiring);
         let (all, serving) = (scene.machine.all_gpus(), &scene.machine.wiring);
         let linked = |wiring: &Wiring| wiring.islands().into_iter().fold(GpuSet(0), GpuSet::union);

@@ -1,7 +1,7 @@
 //! The PCIe tree as a list of rows, which the terminal and the picture both draw.
 
+use crate::{Branch, NicRole, PcieLink, TreePart};
 use skerry_model::{Megabytes, PciAddress};
-use skerry_topology::{Branch, NicRole, PcieLink, TreePart};
 
 use super::scene::{Holder, Scene, role_name, safe};
 

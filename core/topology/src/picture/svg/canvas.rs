@@ -89,12 +89,12 @@ impl Canvas {
         self.shapes += "</g>\n";
     }
 
-    pub fn finish(self, title: &str, margin: f64, height: f64) -> String {
+    pub fn finish(self, title: &str, style: &str, margin: f64, height: f64) -> String {
         let (title, width, shapes) = (escaped(title), self.right + margin, self.shapes);
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width:.0}\" height=\"{height:.0}\" \
              viewBox=\"0 0 {width:.0} {height:.0}\" role=\"img\">\n<title>{title}</title>\n\
-             <style>{STYLE}</style>\n<rect class=\"page\" width=\"100%\" height=\"100%\"/>\n\
+             <style>{STYLE}{style}</style>\n<rect class=\"page\" width=\"100%\" height=\"100%\"/>\n\
              {shapes}</svg>\n"
         )
     }

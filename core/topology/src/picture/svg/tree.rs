@@ -1,13 +1,13 @@
 //! The picture's tree. Each device has a line of its own, and each hub sits level with the middle
 //! of its children.
 
+use crate::{HopKind, NicRole, TreePart};
 use skerry_model::GpuSet;
-use skerry_topology::{HopKind, NicRole, TreePart};
 
 use super::MARGIN;
 use super::canvas::{Canvas, Frame, width_of};
-use crate::own::topo::show::rows::{Row, Standing, rows};
-use crate::own::topo::show::scene::{Leg, Scene};
+use crate::picture::rows::{Row, Standing, rows};
+use crate::picture::scene::{Leg, Scene};
 
 const PADDING: f64 = 10.0;
 const BOX_HEIGHT: f64 = 34.0;

@@ -12,6 +12,11 @@ const LONGEST_BAR: f64 = 240.0;
 
 /// One below the other.
 pub fn draw(scenes: &[Scene]) -> String {
+    draw_styled(scenes, "")
+}
+
+/// With more CSS, which outranks the picture's own.
+pub fn draw_styled(scenes: &[Scene], style: &str) -> String {
     let (mut canvas, mut y) = (Canvas::default(), 0.0);
     for scene in scenes {
         let legs = scene.legs();
@@ -21,7 +26,7 @@ pub fn draw(scenes: &[Scene]) -> String {
         y = bandwidth(&mut canvas, &legs, y);
     }
     let titles: Vec<String> = scenes.iter().map(Scene::title).collect();
-    canvas.finish(&titles.join(", "), MARGIN, y + MARGIN)
+    canvas.finish(&titles.join(", "), style, MARGIN, y + MARGIN)
 }
 
 /// Like the other sections, it starts at `y` and gives where it ends.
