@@ -7,6 +7,7 @@ mod binding;
 mod compatibility;
 mod confinement;
 mod crashes;
+mod dashboard;
 mod dependencies;
 mod discovery;
 mod examples;

@@ -33,6 +33,8 @@ use skerry_proto::{FILE_DESCRIPTOR_SET, MAX_MESSAGE_BYTES, status_of};
 use tonic::service::Routes;
 use tonic::{Request, Status};
 
+pub use lookup::any_record;
+
 use crate::attendance::Attendance;
 use crate::directory::{Directory, Route};
 use crate::identity::{Authority, Connections, Gate, Holder, Identity, NodeIdentity, User, Users};

@@ -2,19 +2,26 @@
 
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Path};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::request::Parts;
+use skerry_model::Timestamp;
 
 use super::Dashboard;
+use super::address::Address;
+use super::census::Census;
 use super::session::Guest;
-use crate::off_thread;
 use crate::rpc::Services;
+use crate::{now, off_thread};
 
 pub struct Visit {
-    pub(super) dashboard: Arc<Dashboard>,
     pub guest: Arc<Guest>,
+    pub(super) dashboard: Arc<Dashboard>,
+    pub(super) address: Address,
+    /// The job or node that the path names.
+    pub(super) subject: String,
+    pub(super) now: Timestamp,
 }
 
 impl FromRequestParts<Arc<Dashboard>> for Visit {
@@ -24,14 +31,24 @@ impl FromRequestParts<Arc<Dashboard>> for Visit {
         request: &mut Parts,
         dashboard: &Arc<Dashboard>,
     ) -> Result<Self, StatusCode> {
-        let guest = request.extensions.remove().ok_or(StatusCode::UNAUTHORIZED)?;
-        Ok(Self { dashboard: dashboard.clone(), guest })
+        let named = Path::<String>::from_request_parts(request, dashboard).await;
+        Ok(Self {
+            guest: request.extensions.remove().ok_or(StatusCode::UNAUTHORIZED)?,
+            dashboard: dashboard.clone(),
+            address: Address::of_request(&request.uri),
+            subject: named.map(|Path(name)| name).unwrap_or_default(),
+            now: now(),
+        })
     }
 }
 
 impl Visit {
     pub fn services(&self) -> &Services {
         &self.dashboard.services
+    }
+
+    pub(super) fn census(&self) -> Arc<Census> {
+        self.dashboard.censuses.of(self.services().view())
     }
 
     /// Waits for a turn, and then makes the answer off the async threads.

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use skerry_config::Settings;
+use skerry_proto::v1::enrolment_client::EnrolmentClient;
 use skerry_proto::{Fingerprint, Secret, Token, v1};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tonic::transport::Channel;
 
 use crate::tests::harness::{Cluster, soon};
 use crate::tests::joining::token_request;
@@ -35,13 +37,13 @@ pub struct Reply {
 
 impl Browser {
     pub async fn of(cluster: &Cluster, uid: Option<u32>) -> Self {
-        Self::lasting(cluster, uid, None).await
+        Self::through(cluster.socket.clone(), uid, None).await
     }
 
-    pub async fn lasting(cluster: &Cluster, uid: Option<u32>, lifetime: Option<u64>) -> Self {
+    pub async fn through(socket: Channel, uid: Option<u32>, lifetime: Option<u64>) -> Self {
         let secret = Secret::random().unwrap();
         let request = v1::CreateTokenRequest { lifetime, ..token_request(viewing(uid), &secret) };
-        let made = cluster.enrolment().create_token(request).await.unwrap().into_inner();
+        let made = EnrolmentClient::new(socket).create_token(request).await.unwrap().into_inner();
         let authority = Fingerprint::from_bytes(&made.authority_fingerprint).unwrap();
         let address = made.dashboard_url.split_once("://").unwrap().1.into();
         Self { address, token: Token { secret, authority } }
@@ -77,6 +79,12 @@ impl Reply {
         let mut values =
             self.head.lines().filter_map(|it| it.strip_prefix(name)?.strip_prefix(": "));
         values.next().unwrap_or_default()
+    }
+
+    /// The ids in a table of jobs.
+    pub fn jobs(&self) -> Vec<String> {
+        let rows = self.body.split("<tr><td><a href=\"/jobs/").skip(1);
+        rows.map(|row| row.split('"').next().unwrap().into()).collect()
     }
 
     #[track_caller]

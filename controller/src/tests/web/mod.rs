@@ -1,4 +1,6 @@
 //! The dashboard, over real connections.
 
 mod browser;
+mod pages;
+mod scale;
 mod sessions;

@@ -53,7 +53,7 @@ async fn a_link_or_a_form_gives_a_cookie_that_lasts_until_the_token_is_revoked()
 #[tokio::test]
 async fn a_token_that_has_run_out_opens_nothing() {
     let cluster = Cluster::with(switch_on).await;
-    let browser = Browser::lasting(&cluster, None, Some(1)).await;
+    let browser = Browser::through(cluster.socket.clone(), None, Some(1)).await;
     let reply = eventually(async || Some(browser.get("/").await).filter(|it| it.status != 200));
     reply.await.check(401, "has expired");
 }
