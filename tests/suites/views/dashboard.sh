@@ -12,4 +12,4 @@ cd "$work"
 # Debian's Python, since it has Debian's Selenium. It finds the link where a user would.
 # shellcheck disable=SC2094
 "$SKERRY" up --nodes 3 --hardware dgx-a100 -- /usr/bin/python3 -B "$browse" said 2>said ||
-    fail "the dashboard: $(cat said)"
+    fail "the dashboard: $(sed 's/token=.*//' said)"

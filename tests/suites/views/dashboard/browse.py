@@ -48,7 +48,7 @@ def start_browser():
         options.add_argument(f"--{flag}")
     options.add_argument(f"--user-data-dir={Path.cwd() / 'profile'}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
 
 
