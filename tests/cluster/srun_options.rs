@@ -82,6 +82,16 @@ fn an_interactive_step_has_the_first_node_and_holds_up_no_other() {
 }
 
 #[test]
+fn the_site_can_put_sallocs_shell_on_the_first_node() {
+    let cluster = Cluster::with("LaunchParameters=use_interactive_step");
+    cluster.write("shell", "#!/bin/sh\necho ${SLURMD_NODENAME-here} $SLURM_NTASKS $SLURM_CPU_BIND");
+    cluster.check(
+        "chmod +x shell; export SHELL=./shell; salloc -Q -w n2 -n3 2>e </dev/null; salloc -Q ./shell",
+        "n2 3\nhere",
+    );
+}
+
+#[test]
 fn the_site_gives_the_defaults_for_bad_exits_stragglers_and_files() {
     let cluster = Cluster::with("KillOnBadExit=1\nWaitTime=1\nJobFileAppend=1");
     let task = |code| format!("sh -c '[ $SLURM_PROCID = 0 ] && exit {code}; exec sleep 1000'");

@@ -126,6 +126,7 @@ impl Listing {
             }
             some => self.add_list("PropagateResourceLimits", some),
         }
+        self.add_list("LaunchParameters", agent.interactive_step.then_some("use_interactive_step"));
         self.add_list("SlurmdParameters", agent.config_overrides.then_some("config_overrides"));
         let plugins =
             [(agent.confinement.constrains(), "task/cgroup"), (agent.bind_cores, "task/affinity")];

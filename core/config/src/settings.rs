@@ -95,6 +95,8 @@ pub struct AgentSettings {
     /// `KillOnBadExit` and `WaitTime`: likewise for `--kill-on-bad-exit` and `--wait`.
     pub kill_on_bad_exit: bool,
     pub wait_time: Duration,
+    /// `LaunchParameters=use_interactive_step`: salloc's shell runs on the job's first node.
+    pub interactive_step: bool,
     /// The submitter's resource limits that a job inherits, by their names in slurm.conf.
     pub propagate_limits: Vec<String>,
     /// `SlurmdParameters=config_overrides`: take the nodes' configured sizes on trust.
@@ -271,6 +273,7 @@ impl Default for Settings {
                 default_mpi: "none",
                 kill_on_bad_exit: false,
                 wait_time: Duration::ZERO,
+                interactive_step: false,
                 propagate_limits: limits.map(String::from).collect(),
                 config_overrides: false,
                 bind_cores: true,

@@ -1,4 +1,4 @@
-//! `--cpu-bind` and `--mem-bind`: their values, their help, and what other options imply of them.
+//! `--cpu-bind`, `--mem-bind` and `--accel-bind`: their values, their help, and what other options imply of them.
 
 use std::io::{self, Write};
 
@@ -73,6 +73,18 @@ pub fn cpus(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
         draft.notices.push(Line::Named(notice.into()));
     }
     draft.step.cpu_bind = kept.join(",");
+    Ok(())
+}
+
+/// A job's NICs are those nearest to its GPUs anyway, so `n` adds nothing.
+pub fn accelerators(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
+    let letters = value.string();
+    if !letters.contains(['g', 'n', 'v']) {
+        return Err(value.invalid("it takes the letters g, n and v"));
+    }
+    let asked = [('v', "verbose"), ('g', "closest")].into_iter();
+    let asked = asked.filter_map(|(letter, word)| letters.contains(letter).then_some(word));
+    draft.step.gpu_bind = Vec::from_iter(asked).join(",");
     Ok(())
 }
 

@@ -182,13 +182,20 @@ impl Draft {
         } else if method.starts_with("cyclic") {
             self.step.distribution = Distribution::Plane(1);
         }
-        self.step.gpu_bind = said("SLURM_TRES_BIND").trim_start_matches("gres/gpu:").into();
+        // So far it holds only what --accel-bind asked for.
+        if self.step.gpu_bind.is_empty() || self.is_typed("gpu-bind") || self.is_typed("tres-bind")
+        {
+            self.step.gpu_bind = said("SLURM_TRES_BIND").trim_start_matches("gres/gpu:").into();
+        }
         if let Some(tasks) = self.resources.tasks_per_gpu.filter(|_| self.step.gpu_bind.is_empty())
         {
             self.step.gpu_bind = format!("single:{tasks}");
         }
         self.imply_cpu_rule();
-        if self.step.external_launcher {
+        if self.step.interactive {
+            // One task is not bound by default, and `none` would pass on to the steps that it starts.
+            (self.step.cpu_bind, self.step.gpu_bind) = (String::new(), "none".into());
+        } else if self.step.external_launcher {
             self.step_defaults.entry("SLURM_MEM_BIND").and_modify(|rule| *rule = "none".into());
             (self.step.cpu_bind, self.step.gpu_bind) = ("none".into(), "none".into());
         }
@@ -203,10 +210,13 @@ impl Draft {
             MemoryRequest::PerGpu(amount) => ("SLURM_MEM_PER_GPU", amount.0),
         });
         let kinds = ["SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU"];
-        let memory = memory.filter(|(_, amount)| *amount > 0 || self.is_in_job());
+        let memory = memory.filter(|(_, amount)| *amount > 0);
         let amount =
             |kind| maybe(memory.filter(|(name, _)| *name == kind).map(|(_, amount)| amount));
-        self.step.variables.extend(kinds.map(|kind| (kind, amount(kind))));
+        // As in Slurm, a step in an existing job goes on seeing that job's memory.
+        if !self.is_in_job() {
+            self.step.variables.extend(kinds.map(|kind| (kind, amount(kind))));
+        }
         self.step.variables.extend([
             ("SLURM_CPUS_PER_TASK", maybe(asked.cpus_per_task)),
             ("SLURM_LABELIO", maybe(self.step.label.then_some(1))),

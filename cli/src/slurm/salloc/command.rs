@@ -25,6 +25,8 @@ pub fn default_shell(variables: &Variables) -> OsString {
 
 pub struct Program {
     name: OsString,
+    /// Set if it is not to be looked for by its name.
+    file: Option<PathBuf>,
     arguments: Vec<OsString>,
     /// From `--chdir`.
     elsewhere: Option<Text>,
@@ -52,11 +54,20 @@ impl Program {
         let asks_for_memory = spec.resources.memory.is_some();
         Some(Self {
             name: name.clone(),
+            file: None,
             arguments: arguments.into(),
             elsewhere,
             variables,
             asks_for_memory,
         })
+    }
+
+    /// Has srun, which is this same file, run it on the job's first node.
+    pub fn move_to_first_node(&mut self) {
+        let shell = std::mem::replace(&mut self.name, "srun".into());
+        let options = ["--interactive", "--preserve-env", "--pty"].map(OsString::from);
+        self.arguments.splice(..0, options.into_iter().chain([shell]));
+        self.file = std::env::current_exe().ok();
     }
 
     /// Enters the working directory, and tells of a mistake before the user has waited for a job.
@@ -74,6 +85,9 @@ impl Program {
 
     /// A bare name is looked for in PATH, and then in the working directory.
     fn find(&self) -> Option<PathBuf> {
+        if self.file.is_some() {
+            return self.file.clone();
+        }
         let path = std::env::var_os("PATH").filter(|_| !self.name.as_bytes().contains(&b'/'));
         let folders = path.iter().flat_map(std::env::split_paths).chain([PathBuf::new()]);
         let mut candidates = folders.map(|folder| match folder.as_os_str().is_empty() {

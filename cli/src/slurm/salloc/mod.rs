@@ -59,7 +59,10 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
 }
 
 async fn run(link: &Link, order: Order, variables: &Variables, out: &mut dyn Write) -> Outcome {
-    let Order { components, conduct, program } = order;
+    let Order { components, conduct, mut program, is_shell } = order;
+    if is_shell && uses_interactive_step(link).await? {
+        program.iter_mut().for_each(Program::move_to_first_node);
+    }
     let immediate = conduct.immediate;
     let manner = Manner { submitter: Submitter::Salloc, conduct: &conduct, immediate, variables };
     program.iter().try_for_each(Program::prepare)?;
@@ -77,6 +80,13 @@ async fn run(link: &Link, order: Order, variables: &Variables, out: &mut dyn Wri
         Some(program) => Tenancy { allocation, manner, signals, is_held: true }.run(&program).await,
         None => Ok(0),
     }
+}
+
+async fn uses_interactive_step(link: &Link) -> Outcome<bool> {
+    let failed = |error| super::allocation::call_failure(&error, Submitter::Salloc);
+    let listing = link.settings().await.map_err(failed)?;
+    let launch = listing.settings.iter().find(|it| it.key == "LaunchParameters");
+    Ok(launch.is_some_and(|it| it.value.contains("use_interactive_step")))
 }
 
 /// The time during which the command runs, which may outlast the job.

@@ -16,6 +16,8 @@ pub struct Order {
     pub conduct: Conduct,
     /// None under `--no-shell`.
     pub program: Option<Program>,
+    /// No command was given, so the program is the user's shell.
+    pub is_shell: bool,
 }
 
 /// One draft for each component.
@@ -45,9 +47,10 @@ impl Order {
     pub fn read(options: &Options, all: &[Words<'_>], variables: &Variables) -> Outcome<Self> {
         let conduct = conduct(options, all, variables)?;
         let mut command = all.last().map(|words| words.operands.clone()).unwrap_or_default();
+        let is_shell = !conduct.no_shell && command.is_empty();
         if conduct.no_shell && !command.is_empty() {
             Line::Cause("warning: --no-shell runs no command".into()).print(NAME);
-        } else if !conduct.no_shell && command.is_empty() {
+        } else if is_shell {
             command.push(default_shell(variables));
         }
 
@@ -61,7 +64,7 @@ impl Order {
         job_options::name_components(&mut components);
         let leader = components.first().filter(|_| !conduct.no_shell);
         let program = leader.and_then(|leader| Program::new(&command, leader));
-        Ok(Self { components, conduct, program })
+        Ok(Self { components, conduct, program, is_shell })
     }
 }
 

@@ -9,6 +9,7 @@ use skerry_model::{Text, variables};
 use super::launch::Granted;
 use super::part::Part;
 use super::site::Site;
+use super::streams::reason;
 use super::{NAME, broadcast};
 use crate::client::Link;
 use crate::slurm::failure::{Failure, Line, Outcome};
@@ -77,6 +78,6 @@ async fn run_hook(program: Option<&Text>, context: &str, granted: &Granted) {
         command.envs(value.as_ref().map(|value| (name, value.as_os_str())));
     }
     if let Err(error) = command.status().await {
-        Line::error(format!("cannot run {program}: {error}")).print(NAME);
+        Line::error(format!("cannot run {program}: {}", reason(&error))).print(NAME);
     }
 }

@@ -57,6 +57,8 @@ fn an_option_displaces_the_variables_that_would_contradict_it() {
     for (options, per_task, binding) in [
         ("", Some(1), "per_task:1"),
         ("--gpu-bind=closest", Some(1), "closest"),
+        ("--accel-bind=gnv", Some(1), "verbose,closest"),
+        ("--accel-bind=g --gpu-bind=none", Some(1), "none"),
         ("--gpus-per-task=2", Some(2), ""),
         ("--tres-per-task=gres/gpu=2", Some(2), ""),
         ("--gres=gpu:2", None, ""),
@@ -68,7 +70,8 @@ fn an_option_displaces_the_variables_that_would_contradict_it() {
     }
     let part = in_job("--mem-per-cpu=5", "");
     assert_eq!(part.spec.resources.memory, Some(MemoryRequest::PerCpu(Megabytes(5))));
-    assert_eq!(value_of(&part, "SLURM_MEM_PER_NODE"), None);
+    assert_eq!(value_of(&part, "SLURM_MEM_PER_NODE").unwrap(), "1024");
+    assert_eq!(value_of(&part, "SLURM_MEM_PER_CPU"), None);
 }
 
 #[test]

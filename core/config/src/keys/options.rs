@@ -146,5 +146,6 @@ pub const SLURMCTLD_PARAMETERS: Table = &[
 pub const LAUNCH_PARAMETERS: Table = &[
     needless("disable_send_gids send_gids lustre_no_flush slurmstepd_memlock slurmstepd_memlock_all"),
     unsupported("batch_step_set_cpu_freq cray_net_exclusive enable_nss_slurm mem_sort mpir_use_nodeaddr \
-        test_exec ulimit_pam_adopt use_interactive_step", NO_EFFECT),
+        test_exec ulimit_pam_adopt", NO_EFFECT),
+    honour("use_interactive_step", |c, _| put(&mut c.settings.agent.interactive_step, true)),
 ];

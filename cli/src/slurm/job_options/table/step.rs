@@ -13,7 +13,7 @@ pub const PLACE: &[Row] = &[
     value(&["jobid"], "JOB", "Run in this job (default: the one around srun, or a new one)").only(STEPS)
         .reads(&[Each("JOBID"), Each("JOB_ID")])
         .sets(|job, value| set(&mut job.step.job, step::job(value)?)),
-    value(&["het-group"], "LIST", "Run in these components of a heterogeneous job, as in 0,2-3").only(STEPS)
+    value(&["het-group", "pack-group"], "LIST", "Run in these components of a heterogeneous job, as in 0,2-3").only(STEPS)
         .sets(|job, value| set(&mut job.step.groups, step::groups(value)?)),
     flag(&["exact"], "Take only the CPUs that the tasks need, and leave the rest to other steps").only(STEPS)
         .reads(&[Each("EXACT")])
@@ -47,6 +47,8 @@ pub const TASKS: &[Row] = &[
     value(&["cpu-bind", "cpu_bind"], "BINDING", "Which CPUs each task runs on, as in cores or none").only(STEPS)
         .reads(&[Each("CPU_BIND")])
         .sets(binding::cpus),
+    value(&["accel-bind"], "LETTERS", "The older --gpu-bind: g is closest, v is verbose, and n is implied").only(STEPS)
+        .sets(binding::accelerators),
     flag(&["multi-prog"], "The operand is a file that gives each rank its command").only(STEPS)
         .sets(|job, _| set(&mut job.step.multi_prog, true)),
     optional(&["bcast"], "PATH", "Copy the program to the nodes first, and run the copy").only(STEPS)
@@ -98,5 +100,6 @@ pub const ABSENT: &[Row] = &[
     value(&["treewidth"], "N", "srun dials every node at once").only(STEPS).is(Needless),
     optional(&["resv-ports"], "N", "pmi2 and pmix start without ports; a count above 0 is refused").only(STEPS)
         .reads(&[Each("RESV_PORTS")]).is(Needless),
+    flag(&["debugger-test"], "there is no MPIR interface for debuggers").only(STEPS),
     flag(&["no-allocate"], "every step belongs to a job").letter(b'Z').only(STEPS),
 ];
