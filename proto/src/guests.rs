@@ -3,7 +3,7 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit};
@@ -14,6 +14,7 @@ use tokio_stream::wrappers::UnixListenerStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::transport::server::{Connected, UdsConnectInfo};
 
+use crate::authority::AuthorityMender;
 use crate::{OpenCalls, Place};
 
 /// Each also costs memory, so a generous limit on descriptors is not followed all the way.
@@ -23,6 +24,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// A connection that counts against its user.
 pub struct Guest {
     stream: UnixStream,
+    authority: AuthorityMender,
     _place: Place,
 }
 
@@ -46,7 +48,7 @@ fn at_most(most: u32, socket: UnixListener) -> impl Stream<Item = io::Result<Gue
             logged = Some(Instant::now());
             tracing::warn!("user {user} has the limit of {most} connections, and gets no more");
         }
-        Some(Ok(Guest { stream, _place: place? }))
+        Some(Ok(Guest { stream, authority: AuthorityMender::default(), _place: place? }))
     })
 }
 
@@ -64,7 +66,10 @@ impl AsyncRead for Guest {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let earlier = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        self.authority.mend(&mut buffer.filled_mut()[earlier..]);
+        Poll::Ready(Ok(()))
     }
 }
 

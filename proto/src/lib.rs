@@ -1,5 +1,6 @@
 //! The wire and storage formats, their conversions, and dialling.
 
+mod authority;
 mod convert;
 pub mod dial;
 mod guests;
