@@ -8,7 +8,7 @@ use skerry_proto::{Wire, v1};
 use tonic::{Request, Response, Status};
 
 use super::attend::Updates;
-use super::{Services, list, open, open_for_user, refuse, route_of};
+use super::{Services, defaults, list, open, open_for_user, refuse, route_of};
 use crate::identity::Identity;
 use crate::off_thread;
 use crate::records::{RequestKey, health};
@@ -38,6 +38,8 @@ impl Controller for Services {
         let route = route_of(&request);
         let (user, mut request) = open_for_user(request)?;
         let key = RequestKey::new(user.caller.uid, &request.request_key).map_err(refuse)?;
+        defaults::check_script(&request).map_err(refuse)?;
+        defaults::fill_in(user.caller.uid, &mut request).await.map_err(refuse)?;
         let messages = match self.vet_submission(user, &mut request, false).await {
             Ok(messages) => messages,
             Err(refusal) => {
@@ -56,6 +58,7 @@ impl Controller for Services {
         request: Request<v1::SubmitRequest>,
     ) -> Answer<v1::TestSubmitResponse> {
         let (user, mut request) = open_for_user(request)?;
+        defaults::fill_in(user.caller.uid, &mut request).await.map_err(refuse)?;
         let messages = self.vet_submission(user, &mut request, true).await.map_err(refuse)?;
         let (submission, _) = self.prepare(user, request).await.map_err(refuse)?;
         let estimate = self.writer.ask(|reply| Command::Estimate(submission, reply)).await?;

@@ -5,6 +5,7 @@ mod agents;
 mod attend;
 mod backup;
 mod controller;
+mod defaults;
 mod enrolment;
 mod fabric;
 mod history;

@@ -3,6 +3,7 @@
 mod accounts;
 mod agent;
 mod damage;
+mod defaults;
 mod faults;
 mod flood;
 mod guards;

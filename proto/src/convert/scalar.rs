@@ -70,6 +70,8 @@ scalars! {
         |wire| Ok(if wire == 0 { Self::Unlimited } else { Self::Minutes(wire) });
     Tres as String: |this| this.plain(), |wire| wire.parse().map_err(Malformed::new);
     IndexSet as String: |this| this.to_string(), |wire| Self::from_printed(&wire).map_err(Malformed::new);
+    // For a umask, which only a submission leaves unset. Older records leave out a zero.
+    u32 as Option<u32>: |this| Some(*this), |wire| Ok(wire.unwrap_or(0));
 
     // In updates, where an empty value clears the field.
     Option<u32> as u32: |this| this.unwrap_or(0), |wire| Ok(Some(wire).filter(|&count| count > 0));
