@@ -13,6 +13,7 @@ mod hooks;
 mod identity;
 mod listen;
 mod mail;
+mod metrics;
 mod records;
 mod rpc;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The counters that `sdiag` shows. They are kept in memory only.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -7,16 +8,22 @@ use skerry_model::Uid;
 use skerry_proto::v1;
 use skerry_scheduler::JobCounts;
 
+use crate::metrics::Recorder;
 use crate::now;
 
 /// Further users are counted only by call.
 const MAX_CALLERS: usize = 4096;
 
-pub struct Statistics(Mutex<v1::Statistics>);
+pub struct Statistics {
+    figures: Mutex<v1::Statistics>,
+    /// For Prometheus.
+    pub recorder: Recorder,
+}
 
 impl Default for Statistics {
     fn default() -> Self {
-        Self(Mutex::new(v1::Statistics { since: now().0, ..Default::default() }))
+        let figures = Mutex::new(v1::Statistics { since: now().0, ..Default::default() });
+        Self { figures, recorder: Recorder::default() }
     }
 }
 
@@ -29,11 +36,15 @@ fn add(timing: &mut v1::Timing, took: Duration) {
 
 impl Statistics {
     fn figures(&self) -> MutexGuard<'_, v1::Statistics> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.figures.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn read(&self) -> v1::Statistics {
         self.figures().clone()
+    }
+
+    pub fn calls(&self) -> BTreeMap<String, v1::Timing> {
+        self.figures().calls.iter().map(|(name, timing)| (name.clone(), *timing)).collect()
     }
 
     pub fn reset(&self) {
@@ -62,6 +73,7 @@ impl Statistics {
 
     pub fn count_commit(&self, took: Duration) {
         add(self.figures().commits.get_or_insert_default(), took);
+        self.recorder.count_commit(took);
     }
 
     pub fn count_limited(&self, Uid(uid): Uid) {

@@ -140,7 +140,9 @@ impl Writer {
     fn run(mut self, first: Engine, rest: &Rest) {
         let mut engine = Some(first);
         while let Some(stall) = engine.and_then(|engine| self.serve(engine, rest)) {
+            self.statistics.recorder.note_stall(true);
             engine = self.recover(stall, rest);
+            self.statistics.recorder.note_stall(false);
         }
         self.waiters.close();
     }
@@ -241,10 +243,9 @@ impl Writer {
 
     /// The free space, if it is at least `needed`.
     fn room(&self, needed: u64) -> Result<u64, Refusal> {
-        match self.store.free_bytes().map_err(cannot_save)? {
-            free if free < needed => Err(disk_full(free, needed)),
-            free => Ok(free),
-        }
+        let free = self.store.free_bytes().map_err(cannot_save)?;
+        self.statistics.recorder.note_free_bytes(free);
+        if free < needed { Err(disk_full(free, needed)) } else { Ok(free) }
     }
 
     /// The view goes first, so that whoever is answered or woken finds the change in it.
@@ -280,6 +281,8 @@ impl Writer {
             }
         }
         changed.into_iter().for_each(|job| self.waiters.wake(job));
+        let Outcome { scheduling_time, counts, started, changes, .. } = outcome;
+        self.statistics.recorder.count_batch(scheduling_time, counts, &started, &changes);
         drop(outdated);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skerry_model::{JobId, Refusal, RefusalCode, Timestamp};
+use skerry_model::{Job, JobId, Refusal, RefusalCode, Timestamp};
 use skerry_proto::store::v1::Meta;
 use skerry_scheduler::{Change, Effect, Scheduler};
 
@@ -80,6 +80,8 @@ pub struct Outcome {
     pub effects: Vec<Effect>,
     pub counts: skerry_scheduler::JobCounts,
     pub scheduling_time: Duration,
+    pub started: Vec<Arc<Job>>,
+    pub changes: Vec<Change>,
     /// The jobs whose records have changed. A heterogeneous job goes by its first component.
     pub changed: Vec<JobId>,
     pub new_wards: Vec<(Ward, Route)>,
@@ -249,6 +251,8 @@ impl Engine {
             counts: batch.counts,
             scheduling_time,
             changed: batch.changes.iter().filter_map(changed_job).collect(),
+            started: batch.started,
+            changes: batch.changes,
             new_wards: std::mem::take(&mut round.new_wards),
             inherited_wards: std::mem::take(&mut round.inherited_wards),
         })

@@ -155,6 +155,8 @@ pub struct Batch {
     pub next_job_id: JobId,
     pub effects: Vec<Effect>,
     pub counts: crate::JobCounts,
+    /// The jobs that have started, as they were then.
+    pub started: Vec<Arc<Job>>,
     /// When the scheduler next has something to do even if no command comes.
     pub wake_at: Option<Timestamp>,
 }

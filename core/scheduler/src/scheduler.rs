@@ -29,6 +29,7 @@ pub struct Scheduler {
     pub(crate) usage: Ledger,
     pub(crate) priorities: Arc<Priorities>,
     pub(crate) counts: JobCounts,
+    pub(crate) started: Vec<Arc<Job>>,
     pub(crate) forecast: Forecast,
     pub(crate) hunt: crate::queue::Hunt,
     /// Waiting jobs whose standing may have changed through something that happened to another.
@@ -63,6 +64,7 @@ impl Scheduler {
             usage: Ledger::new(stored.usage),
             priorities: Arc::default(),
             counts: JobCounts::default(),
+            started: Vec::new(),
             forecast: Forecast::default(),
             hunt: Default::default(),
             to_review: BTreeSet::new(),
@@ -188,6 +190,7 @@ impl Scheduler {
                 .chain(self.reservations.next_edge())
                 .min(),
             counts: self.take_counts(),
+            started: std::mem::take(&mut self.started),
         }
     }
 

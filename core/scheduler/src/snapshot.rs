@@ -189,20 +189,9 @@ impl Snapshot {
                 }
             }
             Standing::Queued(lines) => {
-                let verdicts = lines.iter().filter_map(|line| {
-                    let of_shape = self.verdicts.get(&line.shape.all_lines());
-                    let is_tried = of_shape.is_some_and(|verdict| verdict.head == id);
-                    let surveyed = self.held_back.get(line).filter(|_| !is_tried);
-                    self.verdicts.get(line).or(surveyed).or(of_shape)
-                });
-                let reason_by = |verdict: &Verdict| match verdict.reason {
-                    Reason::Resources if verdict.head != id => Reason::Priority,
-                    reason => reason,
-                };
-                // Of several partitions, the one in which the job is nearest to starting.
-                if let Some(verdict) = verdicts.min_by_key(|verdict| reason_by(verdict)) {
+                if let Some((reason, verdict)) = self.verdict_on(id, lines) {
                     (view.reason, view.unavailable_nodes) =
-                        (reason_by(verdict), verdict.unavailable_nodes.clone());
+                        (reason, verdict.unavailable_nodes.clone());
                     if view.reason == verdict.reason && !verdict.explanation.is_empty() {
                         view.explanation = verdict.explanation.clone();
                     }
@@ -213,6 +202,35 @@ impl Snapshot {
             }
         }
         view
+    }
+
+    /// Of several partitions, the one in which the job is nearest to starting.
+    fn verdict_on(&self, id: JobId, lines: &[LineId]) -> Option<(Reason, &Verdict)> {
+        let verdicts = lines.iter().filter_map(|line| {
+            let of_shape = self.verdicts.get(&line.shape.all_lines());
+            let is_tried = of_shape.is_some_and(|verdict| verdict.head == id);
+            let surveyed = self.held_back.get(line).filter(|_| !is_tried);
+            self.verdicts.get(line).or(surveyed).or(of_shape)
+        });
+        let reasoned = verdicts.map(|verdict| match verdict.reason {
+            Reason::Resources if verdict.head != id => (Reason::Priority, verdict),
+            reason => (reason, verdict),
+        });
+        reasoned.min_by_key(|(reason, _)| *reason)
+    }
+
+    /// Every live job and, if it waits, why. For counting, at a small part of the cost of views.
+    pub fn jobs_with_reasons(&self) -> impl Iterator<Item = (&Job, Option<Reason>)> {
+        self.entries.values().map(|entry| {
+            let reason = match &entry.standing {
+                Standing::Started => None,
+                Standing::Gated { reason, .. } => Some(*reason),
+                Standing::Queued(lines) => {
+                    Some(self.verdict_on(entry.job.id, lines).map_or(Reason::None, |it| it.0))
+                }
+            };
+            (&*entry.job, reason)
+        })
     }
 
     fn partition(&self, name: &str) -> Option<&Partition> {

@@ -80,7 +80,9 @@ impl Scheduler {
         self.launch(&job, None);
         self.mail(&job, MailEvent::Begin);
         self.to_review.extend(self.jobs.affected_by(&job));
+        let id = job.id;
         self.put(job);
+        self.started.extend(self.jobs.get(id).cloned());
     }
 
     /// Takes out the job or, of an array's waiting record, the first task that is ready.

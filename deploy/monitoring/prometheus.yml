@@ -1,0 +1,16 @@
+# Add these two sections to your own prometheus.yml, and put alerts.yml and the token beside it.
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  # The rule SkerryControllerDown goes by this name.
+  - job_name: skerry
+    scrape_interval: 30s
+    authorization:
+      # skerry token create --dashboard --ttl unlimited --out skerry.token
+      credentials_file: skerry.token
+    # With DashboardCertificate in slurm.conf:
+    # scheme: https
+    static_configs:
+      # DashboardAddress in slurm.conf.
+      - targets: ["localhost:6820"]
