@@ -14,6 +14,11 @@ for command in "${commands[@]}"; do
 done
 pass "each of Slurm's commands has its link, manual page and completion"
 
+for file in proto/skerry/v1/{controller,job}.proto monitoring/{alerts.yml,grafana.json,prometheus.yml}; do
+    [ -s "/usr/share/skerry/$file" ] || fail "$file is missing"
+done
+pass "the API's descriptions and the monitoring files are there"
+
 contains "man shows sbatch's options" --gpus-per-node "$(man sbatch)"
 contains "man shows the agent's options" --cgroup-unit "$(man skerry-agent)"
 
