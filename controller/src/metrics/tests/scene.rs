@@ -110,7 +110,9 @@ impl Scene {
             };
             scheduler.register(registration).unwrap();
         }
-        Self { scheduler, site, statistics: Statistics::default(), now }
+        let statistics = Statistics::default();
+        statistics.recorder.note_free_bytes(1 << 30);
+        Self { scheduler, site, statistics, now }
     }
 
     pub fn submit(&mut self, submission: Submission) {
@@ -139,7 +141,6 @@ impl Scene {
             &batch.started,
             &batch.changes,
         );
-        recorder.note_free_bytes(1 << 30);
     }
 
     pub fn scrape_as(&self, viewer: &Viewer) -> String {
