@@ -14,15 +14,17 @@ mod recorder;
 #[cfg(test)]
 mod tests;
 
-pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use http::header;
+use prometheus_client::encoding::prometheus_text;
 pub use recorder::Recorder;
 use skerry_config::Private;
 use skerry_model::{ClusterView, Timestamp};
 
 use crate::identity::Viewer;
-use crate::rpc::Services;
 use crate::statistics::Statistics;
 use crate::view::View;
+use crate::web::Visit;
 use page::Page;
 
 /// What one scrape counts from.
@@ -34,13 +36,13 @@ struct Scrape<'a> {
     now: Timestamp,
 }
 
-/// All that the viewer may see, in Prometheus's text format. It walks every job, so call it off the
-/// runtime's threads.
-pub fn render(services: &Services, viewer: &Viewer) -> String {
-    let view = services.views.borrow().clone();
+/// All that the visitor may see, in Prometheus's classic text format.
+pub fn answer(visit: &Visit) -> Response {
+    let (services, viewer) = (visit.services(), &visit.guest.viewer);
     let process =
         controller::Process { started: services.started, backlog: services.writer.backlog() };
-    page_of(&view, &services.statistics, &process, viewer, crate::now())
+    let text = page_of(&services.view(), &services.statistics, &process, viewer, crate::now());
+    ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response()
 }
 
 fn page_of(

@@ -87,6 +87,7 @@ pub async fn serve(door: Door, services: Services) -> Infallible {
 fn routes(dashboard: Arc<Dashboard>) -> Router {
     Router::new()
         .merge(pages::routes())
+        .route("/metrics", get(|visit: Visit| visit.answer(crate::metrics::answer)))
         // Those above need a token.
         .route_layer(from_fn_with_state(dashboard.clone(), session::admit))
         .route("/login", get(session::log_in).post(session::log_in))

@@ -78,7 +78,7 @@ for line in \
     'skerry_node_out_of_service{node="n3",state="unreachable"} 1' \
     'skerry_multi_node_jobs{tier="leaf",span="2"} 1' \
     'skerry_jobs_ended_total{state="COMPLETED"} 1'; do
-    eventually "$line" shows "$line"
+    eventually "$line" shows "$line.0"
 done
 same "promtool accepts a busy cluster's metrics" "" "$(scrape | promtool check metrics 2>&1)"
 

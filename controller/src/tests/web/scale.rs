@@ -81,6 +81,7 @@ async fn pages_of_a_large_cluster() {
         "/jobs/1/topology.svg",
         "/nodes/gpu0500",
         "/utilisation",
+        "/metrics",
     ] {
         let (mut times, mut bytes) = (Vec::new(), 0);
         for _ in 0..9 {
