@@ -60,6 +60,8 @@ server=http://$(sed -n 's/.*msg="Listening on" address=//p' "$scratch/prometheus
 
 # answers QUERY: it has a result, and that is a number.
 answers() {
+    # A rate needs a counter that grows between scrapes.
+    scontrol ping >/dev/null
     no_proxy='*' promtool query instant -o json "$server" "$1" | jq -e 'any(.value[1] != "NaN")'
 }
 
