@@ -101,6 +101,7 @@ impl Controller {
             contents: Arc::new(Contents::new(store.clone())),
             store,
             waiters,
+            watchers: Arc::default(),
             attendance,
             statistics,
             directory: Arc::default(),

@@ -10,13 +10,16 @@ mod enrolment;
 mod health;
 mod joining;
 mod link;
+mod logs;
 mod manuals;
 mod pam;
 mod sandbox;
 mod service_manager;
 mod sim;
+mod top;
 mod topo;
 mod up;
+mod wait;
 mod why;
 
 use std::ffi::OsString;
@@ -54,6 +57,13 @@ enum Command {
     Member(enrolment::member::Command),
     /// Show which GPUs, NICs and nodes are out of service, and withhold or return them
     Health(health::Options),
+    /// Watch the queue and the nodes' GPUs live, in the terminal
+    Top(top::Options),
+    /// Print a job's output, or follow it until the job ends
+    Logs(logs::Options),
+    /// Wait for jobs to end, and say how each did
+    #[command(after_help = wait::EXIT_STATUS)]
+    Wait(wait::Options),
     /// Say why a job waits and what would start it, or why it ended and what it used
     Why(why::Options),
     /// Take a checksummed copy of the running controller's state, or verify one
@@ -95,6 +105,9 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some(Command::Token(command)) => enrolment::token::run(&command),
         Some(Command::Member(command)) => enrolment::member::run(&command),
         Some(Command::Health(options)) => health::run(options),
+        Some(Command::Top(options)) => top::run(&options),
+        Some(Command::Logs(options)) => logs::run(&options),
+        Some(Command::Wait(options)) => Ok(wait::run(&options)),
         Some(Command::Why(options)) => why::run(&options),
         Some(Command::Backup(options)) => backup::back_up(&options),
         Some(Command::Restore(options)) => backup::restore(&options),

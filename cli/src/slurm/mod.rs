@@ -21,7 +21,7 @@ mod sbcast;
 mod scancel;
 mod scontrol;
 mod sdiag;
-mod signals;
+pub mod signals;
 mod sinfo;
 mod sprio;
 mod squeue;

@@ -53,6 +53,8 @@ fn kind_of(path: &str) -> Kind {
     match path.strip_prefix("/skerry.v1.Controller/") {
         None | Some("Ping" | "WaitJob" | "AttendJob" | "AttendStep" | "Backup") => Kind::Free,
         Some("CreateStep") => Kind::Step,
+        // Only their opening takes a turn. From then on they pace themselves.
+        Some("WatchJobs" | "WatchQueue") => Kind::Query,
         Some("TestSubmit" | "ExplainJob" | "DescribeCluster" | "ListHealth") => Kind::Query,
         Some("ListJobs" | "ReadHistory" | "ListPriorities" | "ListShares" | "GetAccounts") => {
             Kind::Listing

@@ -32,6 +32,8 @@ const ACCESS: &[(&str, Who)] = &[
     ("/skerry.v1.Controller/ExplainJob", Who::User),
     ("/skerry.v1.Controller/ListJobs", Who::Anyone),
     ("/skerry.v1.Controller/WaitJob", Who::Anyone),
+    ("/skerry.v1.Controller/WatchJobs", Who::Anyone),
+    ("/skerry.v1.Controller/WatchQueue", Who::Anyone),
     ("/skerry.v1.Controller/ControlJobs", Who::User),
     ("/skerry.v1.Controller/GetScript", Who::User),
     ("/skerry.v1.Controller/GetEnvironment", Who::User),

@@ -26,11 +26,11 @@ const DETAIL_INTERVAL: Duration = Duration::from_secs(1);
 pub type Updates<T> = ReceiverStream<Result<T, Status>>;
 
 /// One caller's stream. A slow caller misses changes in between, and never the last.
-struct Feed<T>(mpsc::Sender<Result<T, Status>>);
+pub(super) struct Feed<T>(mpsc::Sender<Result<T, Status>>);
 
 impl<T: Send + 'static> Feed<T> {
     /// Runs `follow` until it ends or the caller goes, and holds the keeper for as long.
-    fn start<F>(keeper: Option<Keeper>, follow: impl FnOnce(Self) -> F) -> Updates<T>
+    pub fn start<F>(keeper: Option<Keeper>, follow: impl FnOnce(Self) -> F) -> Updates<T>
     where
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
@@ -48,7 +48,7 @@ impl<T: Send + 'static> Feed<T> {
         Updates::new(stream)
     }
 
-    async fn send(&self, update: T) -> Result<(), Status> {
+    pub async fn send(&self, update: T) -> Result<(), Status> {
         self.0.send(Ok(update)).await.map_err(|_| Status::cancelled("the caller has gone"))
     }
 }
@@ -59,11 +59,11 @@ fn gist(view: &JobView) -> (JobState, Reason, TimeLimit, u32, Option<u32>) {
     (view.job.state, view.reason, view.time_limit, view.job.restarts, notice)
 }
 
-fn without_steps(mut view: JobView) -> v1::JobView {
+pub(super) fn without_steps(mut view: JobView) -> JobView {
     if view.job.run.as_ref().is_some_and(|run| !run.steps.is_empty()) {
         Arc::make_mut(&mut view.job).run.iter_mut().for_each(|run| run.steps.clear());
     }
-    view.to_wire()
+    view
 }
 
 impl Services {
@@ -129,8 +129,8 @@ impl Services {
             let jobs = self.job_views(&ids).await?;
             let news = Vec::from_iter(jobs.iter().map(gist));
             if news != told {
-                feed.send(v1::JobPage { jobs: jobs.into_iter().map(without_steps).collect() })
-                    .await?;
+                let jobs = Vec::from_iter(jobs.into_iter().map(without_steps)).to_wire();
+                feed.send(v1::JobPage { jobs }).await?;
                 told = news;
             }
             if told.iter().all(|(state, ..)| state.is_finished()) {

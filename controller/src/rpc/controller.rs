@@ -25,6 +25,8 @@ impl Controller for Services {
     type ListSharesStream = super::priority::Pages<v1::SharePage>;
     type ListPrioritiesStream = super::priority::Pages<v1::PriorityPage>;
     type AttendJobStream = Updates<v1::JobPage>;
+    type WatchJobsStream = Updates<v1::JobChanges>;
+    type WatchQueueStream = Updates<v1::QueueChanges>;
     type AttendStepStream = Updates<v1::Step>;
 
     async fn ping(&self, _: Request<v1::PingRequest>) -> Answer<v1::PingResponse> {
@@ -79,6 +81,22 @@ impl Controller for Services {
         let (identity, v1::WaitJobRequest { job }) = open(request)?;
         self.check_job_visible(&self.viewer(&identity).await, JobId(job)).await?;
         self.wait(JobId(job)).await.map(Response::new)
+    }
+
+    async fn watch_jobs(
+        &self,
+        request: Request<v1::WatchJobsRequest>,
+    ) -> Answer<Self::WatchJobsStream> {
+        let (identity, request) = open(request)?;
+        self.start_job_watch(identity, Wire::from_wire(request.jobs)?).map(Response::new)
+    }
+
+    async fn watch_queue(
+        &self,
+        request: Request<v1::WatchQueueRequest>,
+    ) -> Answer<Self::WatchQueueStream> {
+        let (identity, request) = open(request)?;
+        self.start_queue_watch(identity, request).map(Response::new)
     }
 
     async fn control_jobs(

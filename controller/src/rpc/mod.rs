@@ -21,6 +21,7 @@ mod reservations;
 mod session;
 mod submit;
 mod vet;
+mod watch;
 mod why;
 
 use std::net::SocketAddr;
@@ -53,6 +54,7 @@ pub struct Services {
     pub store: Arc<dyn Store>,
     pub contents: Arc<Contents>,
     pub waiters: Arc<Waiters>,
+    pub watchers: Arc<watch::Watchers>,
     pub attendance: Arc<Attendance>,
     pub statistics: Arc<crate::statistics::Statistics>,
     pub directory: Arc<Directory>,

@@ -16,5 +16,6 @@ mod privacy;
 mod sessions;
 mod steps;
 mod walk;
+mod watch;
 mod watchdog;
 mod web;

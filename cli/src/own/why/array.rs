@@ -32,7 +32,7 @@ impl Census {
         }
     }
 
-    fn add(&mut self, state: JobState, tasks: u32) {
+    pub fn add(&mut self, state: JobState, tasks: u32) {
         match self.tasks.iter_mut().find(|(known, _)| *known == state) {
             Some((_, sum)) => *sum = sum.saturating_add(tasks),
             None => self.tasks.extend((tasks > 0).then_some((state, tasks))),
@@ -49,7 +49,7 @@ impl Census {
         if notable.is_empty() { routine } else { notable }
     }
 
-    fn total(&self) -> u32 {
+    pub fn total(&self) -> u32 {
         self.tasks.iter().map(|(_, tasks)| *tasks).fold(0, u32::saturating_add)
     }
 

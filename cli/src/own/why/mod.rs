@@ -13,14 +13,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use skerry_model::{
-    HistoryQuery, JobFilter, JobRef, JobState, JobView, RefusalCode, RunRecord, Timestamp,
+    HistoryQuery, Job, JobFilter, JobRef, JobState, JobView, RefusalCode, RunRecord, Timestamp,
 };
 
 use super::health::cause;
 use crate::client::{CallError, Client};
 use crate::slurm::display::time::now;
 use answer::Answer;
-use array::Census;
+pub use array::Census;
+pub use started::how_it_ended;
 
 /// How often the question is asked again if the job starts while it is being answered.
 const TRIES: usize = 3;
@@ -35,30 +36,45 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let mut client = Client::new().map_err(cause)?;
-    let has_started = |it: &Result<_, CallError>| matches!(it, Err(CallError::Refused(refusal)) if refusal.code == RefusalCode::NotPending);
-    let mut tries = (0..TRIES).map(|_| ask(&mut client, &options.job));
-    let Some(outcome) = tries.find(|it| !has_started(it)) else {
-        bail!("job {} keeps changing; ask again", options.job);
-    };
-    let (census, answers) = outcome.map_err(cause)?;
-    if answers.is_empty() {
-        bail!("there is no job {}", options.job);
-    }
-    let text = if options.json {
-        let jobs = Value::from_iter(answers.iter().map(Answer::json));
-        format!(
-            "{:#}",
-            json!({ "job": options.job.to_string(), "tasks": census.json(), "jobs": jobs })
-        )
-    } else {
-        let paragraphs =
-            census.sentence(&options.job).into_iter().chain(answers.iter().map(Answer::text));
-        Vec::from_iter(paragraphs).join("\n\n")
-    };
+    let text = if options.json { in_json(&options.job)? } else { in_words(&options.job)? };
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ExitCode::SUCCESS),
         written => written.map(|()| ExitCode::SUCCESS).context("cannot write the answer"),
+    }
+}
+
+pub fn in_words(job: &JobRef) -> Result<String> {
+    let (census, answers) = inquire(job)?;
+    let paragraphs = census.sentence(job).into_iter().chain(answers.iter().map(Answer::text));
+    Ok(Vec::from_iter(paragraphs).join("\n\n"))
+}
+
+fn in_json(job: &JobRef) -> Result<String> {
+    let (census, answers) = inquire(job)?;
+    let jobs = Value::from_iter(answers.iter().map(Answer::json));
+    Ok(format!("{:#}", json!({ "job": job.to_string(), "tasks": census.json(), "jobs": jobs })))
+}
+
+fn inquire(job: &JobRef) -> Result<(Census, Vec<Answer>)> {
+    let mut client = Client::new().map_err(cause)?;
+    let has_started = |it: &Result<_, CallError>| matches!(it, Err(CallError::Refused(refusal)) if refusal.code == RefusalCode::NotPending);
+    let mut tries = (0..TRIES).map(|_| ask(&mut client, job));
+    let Some(outcome) = tries.find(|it| !has_started(it)) else {
+        bail!("job {job} keeps changing; ask again");
+    };
+    let (census, answers) = outcome.map_err(cause)?;
+    if answers.is_empty() {
+        bail!("there is no job {job}");
+    }
+    Ok((census, answers))
+}
+
+/// The reference to this record and no other.
+pub fn exactly(job: &Job) -> JobRef {
+    match (&job.array, job.component) {
+        (Some(array), _) => JobRef::of_tasks(array.array_id, Some(array.task_set().indices())),
+        (_, Some(part)) => JobRef { offset: Some(part.offset), ..part.leader.into() },
+        _ => job.id.into(),
     }
 }
 
@@ -86,16 +102,10 @@ fn answer_for_run(
     now: Timestamp,
 ) -> Result<Answer, CallError> {
     let job = &view.job;
-    let exact = match (job.task(), job.component) {
-        (Some(task), _) => {
-            JobRef::of_tasks(job.submitted_id(), Some(skerry_model::IndexSet::single(task)))
-        }
-        (_, Some(part)) => JobRef { offset: Some(part.offset), ..part.leader.into() },
-        _ => job.id.into(),
-    };
     let mut steps = Vec::new();
     if job.run.is_some() {
-        client.history(&query(exact, true), |record: RunRecord| steps.extend(record.steps))?;
+        client
+            .history(&query(exactly(job), true), |record: RunRecord| steps.extend(record.steps))?;
     }
     Ok(started::answer(view, &steps, now))
 }

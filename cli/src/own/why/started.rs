@@ -68,6 +68,11 @@ fn why_ended(view: &JobView, ending: &Ending) -> String {
     format!("{what} at {}{unstarted}{cause}.", timestamp(ending.at))
 }
 
+/// A whole sentence. None for a job that has not ended.
+pub fn how_it_ended(view: &JobView) -> Option<String> {
+    Some(Answer::new(view, &why_ended(view, view.job.ending.as_deref()?)).text())
+}
+
 fn how_it_goes(view: &JobView, now: Timestamp) -> String {
     let (job, Some(run)) = (&view.job, &view.job.run) else { return "has not started.".into() };
     let preemptor = run.preemption.map(|it| it.by);

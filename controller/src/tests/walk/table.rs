@@ -28,6 +28,8 @@ pub const TABLE: &[Row] = &[
     ("Controller/Ping",              "xtxxx YYYYY YYY YYY", empty),
     ("Controller/ListJobs",          "xtxxx YYYYY YYY YYY", |_| listing(&naming("1")).encode_to_vec()),
     ("Controller/WaitJob",           "xtxxx YYYYY YYY YYY", |_| v1::WaitJobRequest { job: 2 }.encode_to_vec()),
+    ("Controller/WatchJobs",         "xtxxx YYYYY YYY YYY", |_| v1::WatchJobsRequest { jobs: vec!["2".into()] }.encode_to_vec()),
+    ("Controller/WatchQueue",        "xtxxx YYYYY YYY YYY", empty),
     ("Controller/ReadHistory",       "xtxxx YYYYY YYY YYY", |_| v1::HistoryQuery { filter: naming("2").to_wire(), ..Default::default() }.encode_to_vec()),
     ("Controller/GetAccounts",       "xtxxx YYYYY YYY YYY", empty),
     ("Controller/DescribeCluster",   "xtxxx YYYYY YYY YYY", empty),
