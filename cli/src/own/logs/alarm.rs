@@ -9,6 +9,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as On, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::statfs::{self, FsType};
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -39,7 +40,9 @@ impl Alarm {
         let kernel =
             Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok().and_then(|it| {
                 let copy = std::os::fd::AsFd::as_fd(&it).try_clone_to_owned().ok()?;
-                Some((it, AsyncFd::new(copy).ok()?))
+                // SAFETY: an `OwnedFd` keeps its one descriptor open until it is dropped.
+                let ready = unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) };
+                Some((it, ready.ok()?))
             });
         Self { kernel, watches: HashSet::new(), must_poll: false }
     }

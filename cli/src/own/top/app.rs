@@ -109,7 +109,8 @@ impl App {
     }
 
     pub fn hear(&mut self, news: News<QueueRound>) {
-        let chosen = self.chosen_job().map(|view| view.job.id);
+        // The choice stays with its job, except at the top, from where new jobs would carry it off.
+        let chosen = self.chosen_job().map(|view| view.job.id).filter(|_| self.job_cursor.row > 0);
         match news {
             News::Lost(cause) => {
                 let since = match self.connection {
@@ -131,7 +132,6 @@ impl App {
             News::Changes(round) => self.picture.apply(round),
         }
         self.owners.recount(&self.picture.nodes);
-        // The choice stays with its job, so that a key never meets another.
         let last = self.picture.job_count().saturating_sub(1);
         let row = chosen.and_then(|id| self.picture.row_of(id));
         self.job_cursor.row = row.unwrap_or(self.job_cursor.row.min(last));

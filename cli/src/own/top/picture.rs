@@ -35,10 +35,12 @@ pub fn gpus(NodeUse { view, tenants }: &NodeUse) -> impl Iterator<Item = Gpu<'_>
     let out = if takes_jobs(view) { view.record.health.gpus() } else { all };
     all.iter().map(move |index| {
         let tenant = tenants.iter().find(|tenant| GpuSet(tenant.gpus).contains(index));
-        match index {
-            _ if tenant.is_some() || view.allocated_gpus.contains(index) => Gpu::Held(tenant),
-            _ if out.contains(index) => Gpu::Out,
-            _ => Gpu::Free,
+        if tenant.is_some() || view.allocated_gpus.contains(index) {
+            Gpu::Held(tenant)
+        } else if out.contains(index) {
+            Gpu::Out
+        } else {
+            Gpu::Free
         }
     })
 }

@@ -68,16 +68,21 @@ impl Ranking {
     }
 }
 
-/// Keeps the latest ranking, and the moment before which no other is begun.
+struct Latest {
+    ranking: Arc<Ranking>,
+    /// No other is begun before this.
+    rested: Instant,
+}
+
 #[derive(Default)]
-pub struct Ranker(Arc<tokio::sync::Mutex<Option<(Arc<Ranking>, Instant)>>>);
+pub struct Ranker(Arc<tokio::sync::Mutex<Option<Latest>>>);
 
 impl Ranker {
     /// One that is no older than this call.
     pub async fn fresh(&self, views: &Views) -> Arc<Ranking> {
         let (asked, wanted) = (Instant::now(), views.borrow().clone());
         let mut latest = self.0.clone().lock_owned().await;
-        if let Some((ranking, rested)) = &*latest {
+        if let Some(Latest { ranking, rested }) = &*latest {
             if Arc::ptr_eq(&ranking.view, &wanted) || ranking.begun > asked {
                 return ranking.clone();
             }
@@ -88,7 +93,7 @@ impl Ranker {
         off_thread(move || {
             let ranking = Arc::new(Ranking::of(view, begun));
             let rested = Instant::now() + rest_after(begun).max(SHORTEST_REST);
-            *latest = Some((ranking.clone(), rested));
+            *latest = Some(Latest { ranking: ranking.clone(), rested });
             ranking
         })
         .await

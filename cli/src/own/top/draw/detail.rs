@@ -32,7 +32,10 @@ fn facts(view: &JobView, now: Timestamp) -> Vec<(&'static str, String)> {
     let moment = |at: Option<Timestamp>| at.map(|at| timestamp(at).to_string()).unwrap_or_default();
     let limit = view.time_limit.duration().map_or("no limit".into(), duration);
     let size = [count(totals.nodes, "node"), count(totals.gpus, "GPU"), count(totals.cpus, "CPU")];
-    let [_, output, errors] = shown::streams(job).unwrap_or_default();
+    let [_, output, errors] = match job.array.as_ref().and_then(|array| array.waiting()) {
+        Some(_) => job.spec.process.stream_patterns(true),
+        None => shown::streams(job).unwrap_or_default(),
+    };
     let (is_waiting, has_ended) = (job.run.is_none() && job.ending.is_none(), job.ending.is_some());
     let mut facts = vec![
         ("Outcome", how_it_ended(view).unwrap_or_default()),

@@ -21,10 +21,10 @@ const OTHER_LINES: u16 = 3;
 const CPU_CELLS: usize = 8;
 
 pub fn node_style(node: &NodeView) -> Style {
-    match node.record.health.withheld.is_empty() {
-        _ if !takes_jobs(node) => theme::BAD,
-        true => theme::QUIET,
-        false => theme::WARNING,
+    match (takes_jobs(node), node.record.health.withheld.is_empty()) {
+        (false, _) => theme::BAD,
+        (true, false) => theme::WARNING,
+        (true, true) => theme::QUIET,
     }
 }
 
