@@ -233,6 +233,14 @@ impl Snapshot {
         })
     }
 
+    /// Every live job by id, with its reason and priority. For ranking, likewise.
+    pub fn standings(&self) -> impl Iterator<Item = (Arc<Job>, Reason, u32)> + '_ {
+        self.entries.values().zip(self.jobs_with_reasons()).map(|(entry, (job, reason))| {
+            let reason = reason.unwrap_or_else(|| self.view_live(entry).reason);
+            (entry.job.clone(), reason, self.priorities.highest(job))
+        })
+    }
+
     fn partition(&self, name: &str) -> Option<&Partition> {
         self.partitions.iter().map(|part| &part.partition).find(|partition| partition.name == name)
     }

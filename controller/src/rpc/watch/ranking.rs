@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skerry_model::{GpuSet, Job, JobFilter, JobState, NodeView, Reason};
+use skerry_model::{GpuSet, Job, JobState, NodeView, Reason};
 
 use super::{Watchers, rest_after};
 use crate::view::{View, Views};
@@ -39,12 +39,10 @@ pub struct Ranking {
 
 impl Ranking {
     fn of(view: Arc<View>, begun: Instant) -> Self {
-        let (snapshot, all) = (&view.snapshot, JobFilter::default());
-        let mut keyed = Vec::from_iter(snapshot.jobs(&all).map(|listed| {
-            let (job, reason) = (listed.job, listed.reason);
+        let snapshot = &view.snapshot;
+        let mut keyed = Vec::from_iter(snapshot.standings().map(|(job, reason, priority)| {
             let is_waiting = job.state == JobState::Pending;
-            let rank =
-                job.started().filter(|_| !is_waiting).map_or(listed.priority.into(), |at| at.0);
+            let rank = job.started().filter(|_| !is_waiting).map_or(priority.into(), |at| at.0);
             let waiting = job.array.as_ref().and_then(|array| array.waiting());
             let (tasks, is_hidden) = (waiting.map_or(1, |it| it.len()), snapshot.is_hidden(&job));
             ((is_waiting, Reverse(rank)), Ranked { job, reason, tasks, is_waiting, is_hidden })
