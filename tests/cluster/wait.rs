@@ -19,7 +19,8 @@ pub fn next_line(script: &mut Child) -> String {
     line.trim_end().into()
 }
 
-const TIMELESS: &str = "sed -E 's/ of [^ ]+ (was|comp|fail)/ \\1/; s/ (at|by) [^ ,]*[^ ,.:]//g'";
+const TIMELESS: &str =
+    "sed -E 's/ of [^ ]+ (was|comp|fail)/ \\1/; s/ by [^ ]+ at / at /; s/ at [0-9T:-]*[0-9]//'";
 
 #[test]
 fn each_end_is_told_and_the_worst_is_the_status() {

@@ -44,7 +44,8 @@ start agent --node n2
 eventually "the nodes are idle" prints idle sinfo -h -o %t
 port=$(sed -n 's/.*with TLS on port //p' daemons.log)
 sed -i "s/^SlurmctldPort=0/SlurmctldPort=$port/" slurm.conf
-skerry token create --out token >/dev/null 2>&1
+# Only an admin host may act for root, who runs this suite.
+skerry token create --admin --nodes door --out token >/dev/null 2>&1
 SKERRY_RUN_DIR=$dir/door env -u SLURM_CONF skerry agent --node door --login --state-dir door-state \
     --join "127.0.0.1:$port" --token-file token >>daemons.log 2>&1 &
 daemons+=($!)
