@@ -109,9 +109,9 @@ impl Census {
                 priority: it.priority,
             }));
             // The sort is stable, and they come by id.
-            queue.sort_by_key(|it| match it.job.state {
-                JobState::Pending => (JobState::Pending, Reverse(it.priority)),
-                state => (state, Reverse(0)),
+            queue.sort_by_cached_key(|it| match it.job.state {
+                JobState::Pending => (JobState::Pending, Reverse(it.priority), None),
+                state => (state, Reverse(0), Some((it.job.submitted_id(), it.job.task()))),
             });
             queue
         })

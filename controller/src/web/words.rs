@@ -50,14 +50,15 @@ pub fn size(size: Megabytes) -> String {
     }
 }
 
-/// Its two largest units: `3h 05m`.
+/// Its two largest units: `3h 5m`.
 pub fn duration(duration: Duration) -> String {
-    match duration.as_secs() {
-        all @ ..60 => format!("{all}s"),
-        all @ 60..3600 => format!("{}m {:02}s", all / 60, all % 60),
-        all @ 3600..86_400 => format!("{}h {:02}m", all / 3600, all / 60 % 60),
-        all => format!("{}d {}h", all / 86_400, all / 3600 % 24),
-    }
+    let (large, unit, small, small_unit) = match duration.as_secs() {
+        all @ ..60 => (all, 's', 0, ' '),
+        all @ 60..3600 => (all / 60, 'm', all % 60, 's'),
+        all @ 3600..86_400 => (all / 3600, 'h', all / 60 % 60, 'm'),
+        all => (all / 86_400, 'd', all / 3600 % 24, 'h'),
+    };
+    if small == 0 { format!("{large}{unit}") } else { format!("{large}{unit} {small}{small_unit}") }
 }
 
 pub fn limit(limit: TimeLimit) -> String {
@@ -119,7 +120,7 @@ mod tests {
     #[test]
     fn amounts_read_well() {
         assert_eq!([999, 1000, 1_002_003].map(|it: u64| number(it)), ["999", "1,000", "1,002,003"]);
-        let lengths = [59, 61, 3660, 90_000].map(|it| duration(Duration::from_secs(it)));
-        assert_eq!(lengths, ["59s", "1m 01s", "1h 01m", "1d 1h"]);
+        let lengths = [59, 61, 3600, 90_000].map(|it| duration(Duration::from_secs(it)));
+        assert_eq!(lengths, ["59s", "1m 1s", "1h", "1d 1h"]);
     }
 }

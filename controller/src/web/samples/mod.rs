@@ -146,6 +146,15 @@ impl Samples {
 }
 
 impl Series {
+    /// Drops whole tenths of the span that lie before the first reading, so that few still fill a chart.
+    pub fn trimmed(mut self) -> Self {
+        let first = self.slots.iter().position(Option::is_some).unwrap_or(0);
+        let dropped = first - first % (SLOTS / 10);
+        self.start = self.time_of(dropped);
+        self.slots.drain(..dropped);
+        self
+    }
+
     pub fn time_of(&self, place: usize) -> Timestamp {
         self.start.plus(self.span.slot_length() * place as u32)
     }

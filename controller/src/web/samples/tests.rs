@@ -21,6 +21,8 @@ fn readings_are_averaged_and_gaps_stay_gaps() {
     assert_eq!(shown(&samples, HOUR, 30), [(356, 2.0), (359, 5.0)]);
     assert_eq!(shown(&samples, DAY, 30), [(359, 3.5)]);
     assert_eq!(samples.series(HOUR, at(30)).time_of(356), at(0));
+    let trimmed = samples.series(HOUR, at(30)).trimmed();
+    assert_eq!((trimmed.slots.len(), trimmed.time_of(32)), (36, at(0)));
 
     samples.add(at(3600), &Reading([9; FIGURES]));
     assert_eq!(shown(&samples, HOUR, 3600), [(2, 5.0), (359, 9.0)]);

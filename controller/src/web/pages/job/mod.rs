@@ -57,8 +57,8 @@ pub fn page(visit: &Visit) -> Outcome {
         @if let Some(run) = run {
             div.columns.broad {
                 div {
-                    (placement(job, run, visit))
                     @if let Some(usage) = &usage { (usage.steps()) }
+                    (placement(job, run, visit))
                 }
                 aside { (details(&view, visit)) }
             }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use maud::{Markup, html};
 
 use crate::web::reading::Figure;
-use crate::web::samples::{SLOTS, Series, Slot};
+use crate::web::samples::{Series, Slot};
 use crate::web::words;
 
 /// Steps on the axis of amounts, and on that of time.
@@ -38,6 +38,7 @@ impl Chart {
             Some(_) => (peak / ROWS as f64).ceil() as u64,
             None => round_above(peak / ROWS as f64),
         };
+        let width = series.slots.len();
         let top = (step * ROWS) as f64;
         let area = |height: &dyn Fn(&Slot) -> f64| outline(series, |slot| height(slot) / top);
         let pattern = match series.span.slot_length().as_secs() {
@@ -61,10 +62,10 @@ impl Chart {
                         line x2="100%" y1=(y) y2=(y) {}
                         text.amount x="-8" y=(y) { (words::number(row * step)) }
                     }
-                    @for place in (0..=SLOTS).step_by(SLOTS / COLUMNS) {
-                        text x={ (place * 100 / SLOTS) "%" } y="100%" dy="18" { (words::clock(series.time_of(place), pattern)) }
+                    @for place in (0..=width).step_by(width / COLUMNS) {
+                        text x={ (place * 100 / width) "%" } y="100%" dy="18" { (words::clock(series.time_of(place), pattern)) }
                     }
-                    svg viewBox={ "0 0 " (SLOTS) " 1000" } preserveAspectRatio="none" {
+                    svg viewBox={ "0 0 " (width) " 1000" } preserveAspectRatio="none" {
                         @if let Some(all) = self.ceiling { path.free d=(area(&|slot| slot.mean(all))) {} }
                         path class=(upper.class) d=(area(&stacked)) {}
                         path class=(lower.class) d=(area(&|slot| slot.mean(lower.figure))) {}

@@ -41,6 +41,7 @@ pub fn page(visit: &Visit) -> Outcome {
     visit.require(Private::Usage)?;
     let wanted = SPANS.into_iter().find(|span| visit.address.get("span") == Some(span.name));
     let series = lock(&visit.dashboard.samples).series(wanted.unwrap_or(SPANS[0]), visit.now);
+    let series = series.trimmed();
     let first = series.slots.iter().position(Option::is_some);
     let body = html! {
         div.heading {
