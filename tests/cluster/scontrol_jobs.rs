@@ -91,6 +91,10 @@ fn a_jobs_fields_change_and_outlast_the_controller() {
         "NumCPUs=4 AdminComment=seen Extra=x"
     );
     cluster.check("scontrol show step 2.0 | grep -o 'TimeLimit=.*'", "TimeLimit=00:05:00");
+    cluster.check(
+        "squeue -h -j1 -O admin_comment | xargs; sacct -nXP -j1 -o AdminComment",
+        "seen\nseen",
+    );
     cluster.run("scontrol update JobId=1 NumCPUs=6 SiteFactor=7");
     assert_eq!(cluster.fields("1", "NumCPUs"), "NumCPUs=6");
     cluster.check(

@@ -104,6 +104,8 @@ pub struct Run {
     pub backfilled: bool,
     /// When it last gave up some of its nodes.
     pub resized: Option<Timestamp>,
+    /// The request as it was before that, to which a requeue goes back.
+    pub full_request: Option<Arc<crate::Resources>>,
     pub notice: Option<Notice>,
     /// Those that have not finished, in the order of their numbers.
     pub steps: Vec<Arc<Step>>,

@@ -45,7 +45,7 @@ structs! {
     Promise { partition, shares, limit, leaving, lending, due }
     Run {
         preemption, drawn_in, backfilled,
-        resized, notice,
+        resized, full_request, notice,
         billing, priority,
         partition, started, shares, suspension_changed, time_suspended, steps, next_step, step_exit,
         hooks, lacked_memory,

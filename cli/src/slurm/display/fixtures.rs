@@ -93,6 +93,7 @@ pub fn start(job: &mut Job, nodes: &[&str]) {
         drawn_in: false,
         backfilled: false,
         resized: None,
+        full_request: None,
         notice: None,
         steps: Vec::new(),
         next_step: Default::default(),

@@ -39,7 +39,7 @@ pub const FIELDS: &[Field<Content>] = {
     use {Content::*, Figure::*, Measure::*};
     &[
         field("Account", 10, Any(|r| r.text(&r.job.spec.account))),
-        field("AdminComment", 15, Blank),
+        field("AdminComment", 15, OfJob(|r| r.text(&r.job.admin_comment))),
         uncut("AllocCPUS", 10, Any(|r| r.cpus().to_string())),
         field("AllocNodes", 10, Any(|r| r.allocated().amount(&Resource::Node).to_string())),
         field("AllocTRES", 10, Any(|r| r.tres(r.allocated()))),
@@ -67,7 +67,7 @@ pub const FIELDS: &[Field<Content>] = {
         field("Eligible", 19, Any(|r| moment(r.step.map(|step| step.started).or(r.job.eligible)))),
         field("End", 19, Any(|r| moment(r.span().end))),
         field("ExitCode", 8, Any(|r| r.exit())),
-        field("Extra", 14, Blank),
+        field("Extra", 14, OfJob(|r| r.text(&r.job.spec.extra))),
         field("FailedNode", 8, OfJob(|r| shown(r.job.ending.as_ref().and_then(|it| it.failed_node.as_ref())))),
         field("Flags", 19, OfJob(|r| shown(list(Vec::from_iter(Flag::of(r.job).map(Flag::word)))))),
         uncut("GID", 6, OfJob(|r| r.job.owner.gid.to_string())),

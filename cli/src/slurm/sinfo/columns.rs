@@ -120,5 +120,5 @@ pub const COLUMNS: &[Column<Group>] = columns! { row: Group;
     'i' "Reservation" "RESERVATION" => row.first().map_or("", |node| &node.reservation);
     'I' "PriorityJobFactor" "PRIO_JOB_FACTOR" => row.partition().job_factor,
         by row.partition().job_factor;
-    _ "Extra" "EXTRA" => "(null)";
+    _ "Extra" "EXTRA" => of_first(row, |node| node.record.extra.to_string());
 };

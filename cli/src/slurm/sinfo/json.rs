@@ -67,7 +67,7 @@ pub fn group(group: &Group, partition: Value) -> Value {
         },
         "cluster": "",
         "comment": first.map_or("".into(), |node| text(&node.record.comment)),
-        "extra": "",
+        "extra": first.map_or("".into(), |node| text(&node.record.extra)),
         "reason": object! {
             "description": outage.as_ref().map_or("".into(), |outage| text(&outage.reason)),
             "time": outage.map_or(0, |outage| outage.at.seconds()),

@@ -122,7 +122,7 @@ pub const JOB_COLUMNS: &[Column<JobRow>] = columns! { row: JobRow;
     // For things that Skerry lacks: what Slurm prints when they are not in use.
     'v' "Reservation" "RESERVATION" => or(Some(&row.spec.reservation).filter(|it| !it.is_empty()), "(null)");
     'X' "CoreSpec" "CORE_SPEC" => "N/A";
-    _ "admin_comment" "ADMIN_COMMENT" => "(null)";
+    _ "admin_comment" "ADMIN_COMMENT" => or_null(&row.admin_comment);
     _ "BoardsPerNode" "BOARDS_PER_NODE" => 0;
     _ "BurstBuffer" "BURST_BUFFER" => "(null)";
     _ "BurstBufferState" "BURST_BUFFER_STATE" => "(null)";
@@ -142,7 +142,7 @@ pub const JOB_COLUMNS: &[Column<JobRow>] = columns! { row: JobRow;
     _ "PreemptTime" "PREEMPT_TIME" => timestamp_or(row.run.as_ref().and_then(|run| Some(run.preemption?.at)), "N/A");
     _ "Profile" "PROFILE" => "NotSet";
     _ "Reboot" "REBOOT" => 0;
-    _ "ResizeTime" "RESIZE_TIME" => "N/A";
+    _ "ResizeTime" "RESIZE_TIME" => timestamp_or(row.run.as_ref().and_then(|run| run.resized), "N/A");
     _ "SiblingsActive" "ACTIVE_SIBLINGS" => "NA";
     _ "SiblingsActiveRaw" "ACTIVE_SIBLINGS_RAW" => "NA";
     _ "SiblingsViable" "VIABLE_SIBLINGS" => "NA";

@@ -67,6 +67,7 @@ impl Scheduler {
             drawn_in,
             backfilled,
             resized: None,
+            full_request: None,
             notice: None,
             steps: Vec::new(),
             next_step: Default::default(),
@@ -354,6 +355,9 @@ impl Scheduler {
             ..Job::clone(&ended)
         };
         count_early_fault(&ended, &mut job);
+        if let Some(request) = ended.run.as_ref().and_then(|run| run.full_request.clone()) {
+            Arc::make_mut(&mut job.spec).resources = request;
+        }
         if ended.run.as_ref().is_some_and(|run| run.drawn_in) {
             Arc::make_mut(&mut job.spec).reservation.clear();
         }

@@ -8,7 +8,7 @@ use skerry_model::{Order, Refusal, RefusalCode, Resources, Run, StepStop, StopCa
 
 use crate::Scheduler;
 
-/// So that the job's later steps, and a requeue, ask for no more than it has kept.
+/// So that the job's later steps ask for no more than it has kept.
 fn fit_request(resources: &mut Resources, run: &Run) {
     let totals = run.totals();
     resources.nodes = Some(NodeRange { min: totals.nodes, max: totals.nodes });
@@ -75,6 +75,7 @@ impl Scheduler {
         let is_leaving = |share: &mut NodeShare| !kept.contains(&share.node);
         let leaving = Vec::from_iter(run.shares.extract_if(.., is_leaving));
         run.resized = Some(self.now);
+        run.full_request.get_or_insert_with(|| job.spec.resources.clone());
         fit_request(Arc::make_mut(&mut Arc::make_mut(&mut job.spec).resources), run);
         self.bill(job);
         let attempt = job.attempt();

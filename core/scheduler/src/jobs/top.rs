@@ -50,19 +50,30 @@ fn reordered(priorities: &[i64], moved: usize) -> Vec<i64> {
 }
 
 impl Scheduler {
-    /// Moves all of them or none.
+    /// Those that have started or are held are passed over, unless that leaves none.
     pub(super) fn move_to_top(
         &mut self,
         request: Request<'_>,
         references: &[JobRef],
     ) -> Result<(), JobRefusal> {
         let (mut jobs, mut seen) = (Vec::<Arc<Job>>::new(), BTreeSet::<JobId>::new());
+        let mut passed_over = None;
         for reference in references {
             let movable = self.movable(request, reference, jobs.first().map(AsRef::as_ref));
             let movable = movable.map_err(|refusal| JobRefusal { job: reference.clone(), refusal });
-            jobs.extend(movable?.into_iter().filter(|job| seen.insert(job.id)));
+            match movable {
+                Ok(movable) => jobs.extend(movable.into_iter().filter(|job| seen.insert(job.id))),
+                Err(it)
+                    if matches!(it.refusal.code, RefusalCode::NotPending | RefusalCode::Held) =>
+                {
+                    passed_over = Some(it);
+                }
+                Err(refused) => return Err(refused),
+            }
         }
-        let (Some(first), moved) = (jobs.first().cloned(), jobs.len()) else { return Ok(()) };
+        let (Some(first), moved) = (jobs.first().cloned(), jobs.len()) else {
+            return passed_over.map_or(Ok(()), Err);
+        };
         let all = self.jobs.entries.values().map(|entry| &entry.job);
         let like = all.filter(|job| kin(job) == kin(&first) && !seen.contains(&job.id));
         jobs.extend(like.filter(|job| check_can_move(job).is_ok()).cloned());

@@ -39,6 +39,16 @@ fn a_node_that_was_given_up_takes_work_only_once_it_is_clear() {
 }
 
 #[test]
+fn a_requeued_job_asks_for_all_its_nodes_again() {
+    let mut rig = Rig::new();
+    rig.submit("nodes=3");
+    rig.update(ALICE, "1", one_node()).unwrap();
+    rig.restart();
+    rig.act(ALICE, "1", JobAction::Requeue { hold: Some(Hold::User) }).unwrap();
+    assert_eq!(rig.view("1").requested.nodes, 3);
+}
+
+#[test]
 fn the_site_decides_whether_users_shrink_and_reorder() {
     for is_allowed in [false, true] {
         let mut rig =
@@ -46,7 +56,7 @@ fn the_site_decides_whether_users_shrink_and_reorder() {
         (0..3).for_each(|_| drop(rig.submit("nodes=4 exclusive")));
         let expected = if is_allowed { Ok(()) } else { Err(RefusalCode::AccessDenied) };
         assert_eq!(rig.act(BOB, "3", JobAction::Top), Err(RefusalCode::AccessDenied));
-        assert_eq!(rig.act(ALICE, "3", JobAction::Top), expected);
+        assert_eq!(rig.act(ALICE, "1,3", JobAction::Top), expected);
         assert_eq!(rig.view("3").priority > rig.view("2").priority, is_allowed);
         assert_eq!(rig.update(ALICE, "1", one_node()), expected);
     }
