@@ -78,12 +78,13 @@ fn every_command_with_json_has_yaml() {
     let read = |command: &str| {
         YamlLoader::load_from_str(&cluster.sh(&format!("{command} --yaml"))).unwrap().remove(0)
     };
-    for command in ["squeue -t all", "sacct"] {
+    for command in ["squeue -t all", "sacct", "scontrol show job 1"] {
         assert_eq!(read(command)["jobs"][0]["name"].as_str(), Some("a: #b"), "{command}");
     }
     for (command, key) in [
         ("squeue -s", "steps"),
         ("sinfo", "sinfo"),
+        ("scontrol show nodes", "nodes"),
         ("sdiag", "statistics"),
         ("sshare", "shares"),
         ("sacctmgr show qos", "qos"),

@@ -91,7 +91,7 @@ impl Dialect {
         Self::among(given)?.map(Self::only_latest).transpose()
     }
 
-    pub(super) fn only_latest(self) -> Outcome<Self> {
+    fn only_latest(self) -> Outcome<Self> {
         match self.shape {
             Shape::V42 => Ok(self),
             older => Err(Failure::error(format!(

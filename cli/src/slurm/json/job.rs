@@ -196,6 +196,7 @@ impl<'a> Jobs<'a> {
             "restart_cnt": job.restarts,
             "resv_name": spec.reservation.as_str(),
             "preempt_time": moment(run.and_then(|run| Some(run.preemption?.at))),
+            "preemptable_time": moment(view.preemptable_from),
             "scheduled_nodes": view.planned_nodes.to_string(),
             "shared": shared,
             "sockets_per_node": number(resources.sockets_per_node),
@@ -240,7 +241,7 @@ fn unused_fields() -> [(Value, &'static str); 9] {
         federation_siblings_viable mcs_label network selinux_context
         system_comment tres_freq";
     let wrapped_zeros = "delay_boot max_cpus
-        preemptable_time tasks_per_board";
+        tasks_per_board";
     let zeros = "association_id core_spec sockets_per_board";
     [
         ("".into(), texts),

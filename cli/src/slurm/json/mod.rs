@@ -31,7 +31,6 @@ pub(crate) use value::object;
 pub use value::{infinite, moment, number, text};
 
 use super::display::{time, user_name};
-use super::failure::Outcome;
 
 /// What a document lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +66,6 @@ impl Subject {
             Self::LocalSteps => ("steps", &[]),
         }
     }
-}
-
-/// Checks the value of `--json=`, which may be empty.
-pub fn check_version(wanted: &str) -> Outcome<()> {
-    Dialect::read(Notation::Json, wanted)?.only_latest().map(drop)
 }
 
 fn meta(dialect: Dialect, cluster: &str) -> Value {
@@ -128,16 +122,6 @@ impl Write for Harmless<'_> {
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
-}
-
-/// Writes the items in Slurm's envelope.
-pub fn write(
-    out: &mut dyn Write,
-    subject: Subject,
-    cluster: &str,
-    items: impl IntoIterator<Item = Value>,
-) -> io::Result<()> {
-    Dialect::JSON.write(out, subject, cluster, items)
 }
 
 impl Dialect {

@@ -51,7 +51,7 @@ fn nodes_and_partitions_sum_their_resources() {
 #[test]
 fn a_document_keeps_users_text_whole_and_harmless() {
     let (name, mut out) = ("größe\x1b\x7f\u{9b}\u{202e}", Vec::new());
-    write(&mut out, Subject::Jobs, "test", [text(&name.into())]).unwrap();
+    Dialect::JSON.write(&mut out, Subject::Jobs, "test", [text(&name.into())]).unwrap();
     let printed = String::from_utf8(out).unwrap();
     assert!(printed.contains(r"größe\u001b\u007f\u009b\u202e"), "{printed}");
     let document: Value = serde_json::from_str(&printed).unwrap();

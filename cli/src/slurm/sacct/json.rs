@@ -147,7 +147,7 @@ pub fn job(run: &Run, site: &Site) -> Value {
         "derived_exit_code": exit_code(job.derived_exit()),
         "time": times(moments, run.span, &run.usage()),
         "exit_code": exit_code(run.fate.exit),
-        "extra": "",
+        "extra": text(&spec.extra),
         "failed_node": shown(job.ending.as_ref().and_then(|ending| ending.failed_node.as_ref())),
         "flags": Value::from_iter(Flag::of(job).map(Flag::json_word)),
         "group": job.owner.group.as_str(),

@@ -11,7 +11,7 @@ use skerry_proto::dial::RunDir;
 use super::session::Session;
 use crate::slurm::display::{job::end_time, or, time};
 use crate::slurm::failure::{Failure, Outcome};
-use crate::slurm::json::{self, Subject, number, object};
+use crate::slurm::json::{Subject, number, object};
 
 /// A step's processes, or those of the script or of the logins.
 struct Group {
@@ -68,7 +68,7 @@ fn write_json(
     items: impl Iterator<Item = Value>,
 ) -> Outcome<()> {
     let cluster = session.client.ping().map(|answer| answer.cluster).unwrap_or_default();
-    Ok(json::write(session.out, subject, &cluster, items)?)
+    Ok(session.write_document(subject, &cluster, items)?)
 }
 
 /// Slurm says this and succeeds.
@@ -78,7 +78,7 @@ fn nothing_runs() -> Failure {
 
 pub fn jobs(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     let ids = BTreeSet::from_iter(census(words.first())?.iter().map(|census| census.job));
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         return write_json(
             session,
             Subject::JobStates,
@@ -94,7 +94,7 @@ pub fn jobs(session: &mut Session, words: &[OsString]) -> Outcome<()> {
 
 pub fn steps(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     let groups = groups(words.first())?;
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         let item = |it: &Group| object! { "job_id": it.job, "step_id": it.step.as_str() };
         return write_json(session, Subject::LocalSteps, groups.iter().map(item));
     }
@@ -133,7 +133,7 @@ pub fn pids(session: &mut Session, words: &[OsString]) -> Outcome<()> {
     let rows = groups.iter().flat_map(|group| {
         group.processes.iter().map(move |&pid| (pid, group, group.task_ids(pid).unzip()))
     });
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         let items = rows.map(|(pid, group, (local, global))| {
             object! {
                 "global_task_id": number(global),

@@ -17,6 +17,7 @@ use std::io::{self, Write};
 
 use super::failure::{Failure, Line, Outcome};
 use super::getopt::{self, Operands, Opt, Takes};
+use super::json::{Dialect, Notation};
 use super::keyword;
 use super::manual::Manual;
 use super::values::parse_user;
@@ -28,12 +29,11 @@ pub use show::hosts::read as read_hosts;
 #[derive(Clone, Copy)]
 enum Meaning {
     Switch(fn(&mut Switches)),
-    Json,
+    Document(Notation),
     Clusters,
     Uid,
     /// Skerry has no federations and no nodes of the future, so these change nothing.
     Needless,
-    Unsupported,
     Help,
     Version,
 }
@@ -54,7 +54,8 @@ const OPTIONS: &[Opt<Meaning>] = {
         flag(&["all"], Some(b'a'), Switch(|s| s.all = true), "Include hidden partitions and their jobs"),
         flag(&["details"], Some(b'd'), Switch(|s| s.details = true), "Add the cores, GPUs and NICs on each node"),
         flag(&["hide"], None, Switch(|s| s.all = false), "Undo --all"),
-        Opt { takes: Takes::OptionalValue("PARSER"), ..flag(&["json"], None, Json, "Print JSON") },
+        Opt { takes: Takes::OptionalValue("PARSER"), ..flag(&["json"], None, Document(Notation::Json), "Print JSON; `list` names the parsers") },
+        Opt { takes: Takes::OptionalValue("PARSER"), ..flag(&["yaml"], None, Document(Notation::Yaml), "The same, as YAML") },
         Opt { takes: Takes::Value("NAME"), ..flag(&["clusters", "cluster"], Some(b'M'), Clusters, "This cluster's name, or all") },
         flag(&["oneliner"], Some(b'o'), Switch(|s| s.one_line = true), "Print each record on one line"),
         flag(&["quiet"], Some(b'Q'), Switch(|s| s.verbosity = Verbosity::Quiet), "Tell of refusals only by the exit status"),
@@ -66,7 +67,6 @@ const OPTIONS: &[Opt<Meaning>] = {
         flag(&["future"], Some(b'F'), Needless, "Needless: no node is hidden for being in the future"),
         flag(&["local"], None, Needless, "Needless: there are no federations"),
         flag(&["sibling"], None, Needless, "Needless: there are no federations"),
-        Opt { takes: Takes::OptionalValue("PARSER"), ..flag(&["yaml"], None, Unsupported, "") },
     ]
 };
 
@@ -116,9 +116,11 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         let value = value.unwrap_or_default().to_string_lossy().into_owned();
         match option.meaning {
             Meaning::Switch(set) => set(&mut switches),
-            Meaning::Json => {
-                json::check_version(&value)?;
-                switches.json = true;
+            Meaning::Document(_) if value.eq_ignore_ascii_case("list") => {
+                return Ok(json::write_parsers(out).map(|()| 0)?);
+            }
+            Meaning::Document(notation) => {
+                switches.dialect = Some(Dialect::read(notation, &value)?)
             }
             Meaning::Clusters => cluster_names = Some(value),
             Meaning::Uid => {
@@ -126,9 +128,6 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
                 switches.acting_user = Some(parse_user(&value).ok_or_else(unknown)?);
             }
             Meaning::Needless => {}
-            Meaning::Unsupported => {
-                return Err(Failure::error(format!("--{} is not supported", option.name())));
-            }
             Meaning::Help => return Ok(write_help(out).map(|()| 0)?),
             Meaning::Version => return Ok(writeln!(out, "{}", crate::VERSION_LINE).map(|()| 0)?),
         }

@@ -6,6 +6,7 @@ use skerry_model::Uid;
 
 use crate::client::{CallError, Client};
 use crate::slurm::failure::{Failure, Line};
+use crate::slurm::json::{Dialect, Subject};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Verbosity {
@@ -21,7 +22,8 @@ pub struct Switches {
     pub all: bool,
     pub details: bool,
     pub one_line: bool,
-    pub json: bool,
+    /// Of `--json` or `--yaml`.
+    pub dialect: Option<Dialect>,
     pub verbosity: Verbosity,
     pub acting_user: Option<Uid>,
 }
@@ -35,6 +37,15 @@ pub struct Session<'o> {
 }
 
 impl Session<'_> {
+    pub fn write_document(
+        &mut self,
+        subject: Subject,
+        cluster: &str,
+        items: impl IntoIterator<Item = serde_json::Value>,
+    ) -> std::io::Result<()> {
+        self.switches.dialect.unwrap_or(Dialect::JSON).write(self.out, subject, cluster, items)
+    }
+
     /// Prints a failure after which the command goes on.
     pub fn report(&mut self, mut failure: Failure) -> io::Result<()> {
         if self.switches.verbosity == Verbosity::Verbose {

@@ -27,7 +27,7 @@ pub fn nodes(session: &mut Session, typed: Option<&str>) -> Outcome<()> {
         Some(wanted) => wanted.names().iter().collect(),
         None => cluster.nodes.iter().map(|node| &node.record.name).collect(),
     };
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         let found = names.iter().filter_map(|name| by_name.get(name).copied());
         return json::nodes(session, &cluster, found);
     }
@@ -48,7 +48,7 @@ pub fn partitions(session: &mut Session, name: Option<&str>) -> Outcome<()> {
     let sees_hidden = session.switches.all || nix::unistd::getuid().is_root();
     let visible = cluster.partitions.iter().filter(|partition| sees_hidden || !partition.hidden);
     let found = Vec::from_iter(visible.filter(|it| name.is_none_or(|name| name == it.name)));
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         return json::partitions(session, &cluster, &found);
     }
     for found in &found {
@@ -70,7 +70,7 @@ pub fn partitions(session: &mut Session, name: Option<&str>) -> Outcome<()> {
 pub fn licenses(session: &mut Session, wanted: Option<&str>) -> Outcome<()> {
     let cluster = load(session, "slurm_load_licenses", Needs::Neither)?;
     let found = cluster.licenses.iter().filter(|it| wanted.is_none_or(|name| name == it.name));
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         return json::licenses(session, &cluster, found);
     }
     if cluster.licenses.is_empty() {
@@ -88,7 +88,7 @@ pub fn reservations(session: &mut Session, name: Option<&str>) -> Outcome<()> {
     let cluster = load(session, "slurm_load_reservations", Needs::Neither)?;
     let all = cluster.reservations.iter();
     let found = Vec::from_iter(all.filter(|it| name.is_none_or(|name| name == it.name)));
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         return json::reservations(session, &cluster, &found);
     }
     for found in &found {
@@ -115,7 +115,7 @@ pub fn config(session: &mut Session, _: Option<&str>) -> Outcome<()> {
 }
 
 pub fn ping(session: &mut Session) -> Outcome<()> {
-    if !session.switches.json {
+    if session.switches.dialect.is_none() {
         return ping_in_words(session);
     }
     let began = Instant::now();

@@ -60,7 +60,7 @@ fn parse_id(typed: Option<&str>, function: &str) -> Outcome<Option<JobRef>> {
 pub fn jobs(session: &mut Session, typed: Option<&str>) -> Outcome<()> {
     let wanted = parse_id(typed, "scontrol_print_job").map_err(|it| session.hushed(it))?;
     let views = load(session, wanted.as_ref());
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         return json::jobs(session, views);
     }
     let views = views.map_err(|error| session.failed("slurm_load_jobs", &error))?;
@@ -84,7 +84,7 @@ pub fn steps(session: &mut Session, typed: Option<&str>) -> Outcome<()> {
     })?;
     let mut steps = Vec::from_iter(views.iter().flat_map(|view| LiveStep::all_of(&view.job)));
     steps.retain(|live| suffix.is_empty() || live.has_suffix(suffix));
-    if session.switches.json {
+    if session.switches.dialect.is_some() {
         return json::steps(session, &steps);
     }
     for live in &steps {

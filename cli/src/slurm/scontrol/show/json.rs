@@ -22,13 +22,13 @@ pub fn jobs(session: &mut Session, listed: Result<Vec<JobView>, CallError>) -> O
     let cluster = load(session, "slurm_load_jobs", Needs::Neither)?;
     let jobs = json::Jobs::new(&cluster);
     let objects = views.iter().map(|view| jobs.job(view));
-    Ok(json::write(session.out, Subject::Jobs, &cluster.name, objects)?)
+    Ok(session.write_document(Subject::Jobs, &cluster.name, objects)?)
 }
 
 pub fn steps(session: &mut Session, steps: &[LiveStep]) -> Outcome<()> {
     let cluster = load(session, "slurm_get_job_steps", Needs::Neither)?.name;
     let objects = steps.iter().map(|step| json::step(step, &cluster, time::now()));
-    Ok(json::write(session.out, Subject::Steps, &cluster, objects)?)
+    Ok(session.write_document(Subject::Steps, &cluster, objects)?)
 }
 
 pub fn nodes<'a>(
@@ -36,7 +36,7 @@ pub fn nodes<'a>(
     cluster: &ClusterView,
     nodes: impl Iterator<Item = &'a NodeView>,
 ) -> Outcome<()> {
-    Ok(json::write(session.out, Subject::Nodes, &cluster.name, nodes.map(json::node))?)
+    Ok(session.write_document(Subject::Nodes, &cluster.name, nodes.map(json::node))?)
 }
 
 pub fn partitions(
@@ -45,7 +45,7 @@ pub fn partitions(
     found: &[&Partition],
 ) -> Outcome<()> {
     let objects = found.iter().map(|partition| json::partition(cluster, partition));
-    Ok(json::write(session.out, Subject::Partitions, &cluster.name, objects)?)
+    Ok(session.write_document(Subject::Partitions, &cluster.name, objects)?)
 }
 
 pub fn licenses<'a>(
@@ -66,7 +66,7 @@ pub fn licenses<'a>(
             "LastUpdate": 0,
         }
     });
-    Ok(json::write(session.out, Subject::Licenses, &cluster.name, objects)?)
+    Ok(session.write_document(Subject::Licenses, &cluster.name, objects)?)
 }
 
 pub fn reservations(
@@ -75,7 +75,7 @@ pub fn reservations(
     found: &[&skerry_model::Reservation],
 ) -> Outcome<()> {
     let objects = found.iter().map(|reservation| json::reservation(cluster, reservation));
-    Ok(json::write(session.out, Subject::Reservations, &cluster.name, objects)?)
+    Ok(session.write_document(Subject::Reservations, &cluster.name, objects)?)
 }
 
 pub fn ping(session: &mut Session, answer: Option<PingResponse>, latency: Duration) -> Outcome<()> {
@@ -89,5 +89,5 @@ pub fn ping(session: &mut Session, answer: Option<PingResponse>, latency: Durati
         "mode": "primary",
         "primary": true,
     };
-    Ok(json::write(session.out, Subject::Pings, &cluster, [ping])?)
+    Ok(session.write_document(Subject::Pings, &cluster, [ping])?)
 }
