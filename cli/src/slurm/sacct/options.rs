@@ -102,18 +102,18 @@ impl Options {
     pub fn read(arguments: &[OsString]) -> Outcome<Self> {
         let parsed = getopt::parse(OPTIONS, arguments, Operands::Mixed);
         let options = Self(parsed.map_err(|mistake| mistake.into_failure(None))?);
+        let refused = options.0.options.iter().find_map(|(option, _)| {
+            Some((option.name(), option.help.strip_prefix("Not supported: ")?))
+        });
+        if let Some((name, why)) = refused {
+            return Err(Failure::error(format!("--{name} is not supported: {why}")));
+        }
         if !options.0.operands.is_empty() {
             let lines = options.0.operands.iter().map(|word| Line::error(word.display()));
             let failure = lines.fold(Failure::error("Unknown arguments:"), Failure::and);
             return Err(failure.because("jobs are named with -j"));
         }
-        let refused = options.0.options.iter().find_map(|(option, _)| {
-            Some((option.name(), option.help.strip_prefix("Not supported: ")?))
-        });
-        match refused {
-            Some((name, why)) => Err(Failure::error(format!("--{name} is not supported: {why}"))),
-            None => Ok(options),
-        }
+        Ok(options)
     }
 
     pub fn asks_for_parsers(&self) -> bool {
