@@ -62,6 +62,7 @@ pub fn launch(job: u32) -> Launch {
         tasks_per_node: Arc::new(vec![1]),
         cpus_per_node: Arc::new(vec![1]),
         position: 0,
+        script_position: 0,
         share: NodeShare { cores: CoreSet::single(0), cpus: 1, ..NodeShare::default() },
         clock: AttemptClock { remaining: None, suspended: false },
         components: Vec::new(),

@@ -121,7 +121,7 @@ pub fn of(launch: &Launch, contents: Contents, site: &Site) -> Result<Plan, Outc
 }
 
 pub fn has_script(launch: &Launch) -> bool {
-    launch.position == 0 && launch.spec.kind == JobKind::Batch
+    launch.position == launch.script_position && launch.spec.kind == JobKind::Batch
 }
 
 /// None if no script of the attempt runs here.
@@ -140,7 +140,7 @@ fn stream_paths(launch: &Launch, site: &Site) -> [Vec<u8>; 3] {
         // Pretend nodes share one host, whose name would not tell them apart.
         node: Some(if site.pretend { &site.local.name.node } else { &site.local.name.host }),
         step: None,
-        node_position: 0,
+        node_position: launch.position,
         rank: 0,
     };
     launch.spec.process.stream_paths(&values, launch.array.is_some()).map(Text::into_bytes)

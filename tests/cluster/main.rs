@@ -49,6 +49,7 @@ mod srun_options;
 mod step_faults;
 mod step_listings;
 mod step_resources;
+mod submission;
 mod submit_filter;
 mod suggestions;
 mod sysfs;

@@ -87,7 +87,7 @@ impl Services {
 fn settle(job: &mut Job) {
     let run = job.run.as_deref();
     let has_steps = run.is_some_and(|run| !run.steps.is_empty());
-    let script_node = run.and_then(|run| run.shares.first()).filter(|share| !share.released);
+    let script_node = run.and_then(|run| run.script_share()).filter(|share| !share.released);
     let awaits_script = |ending: &Ending| {
         let is_own_end = ending.state.is_own_end();
         let has_told = is_own_end || ending.script_usage.is_some();

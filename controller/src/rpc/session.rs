@@ -255,7 +255,7 @@ impl Session {
 
     async fn launch_order(&self, epoch: u64, launch: &Launch) -> StoreResult<v1::LaunchOrder> {
         let mut order = v1::LaunchOrder { epoch, launch: launch.to_wire(), ..Default::default() };
-        if launch.position == 0 {
+        if launch.position == launch.script_position {
             order.script = self.services.contents.get(launch.script).await?;
             order.environment = self.services.contents.get(launch.environment).await?;
         }

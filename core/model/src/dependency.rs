@@ -111,7 +111,9 @@ impl FromStr for Dependencies {
                 Some(parts) => parts,
                 None => (without_status(clause), ""),
             };
-            match word.parse()? {
+            // No job has a burst buffer, whose stage-out would follow its end.
+            let is_staging = word.eq_ignore_ascii_case("afterburstbuffer");
+            match if is_staging { DependencyKind::AfterAny } else { word.parse()? } {
                 DependencyKind::Singleton if targets.is_empty() => {
                     items.push(parse_target(DependencyKind::Singleton, "0")?);
                 }

@@ -154,16 +154,16 @@ impl Job {
 
     /// The paths of standard input, output and error, as far as they are known yet.
     pub fn stream_paths(&self) -> [Text; 3] {
-        let first_share = self.run.as_ref().and_then(|run| run.shares.first());
+        let share = self.run.as_ref().and_then(|run| run.script_share());
         let values = PatternValues {
             job: self.id,
             array: self.submitted_id(),
             array_task: self.task(),
             name: &self.spec.name,
             user: &self.owner.user,
-            node: first_share.map(|share| share.node.as_str()),
+            node: share.map(|share| share.node.as_str()),
             step: None,
-            node_position: 0,
+            node_position: self.run.as_ref().map_or(0, |run| run.script_position),
             rank: 0,
         };
         self.spec.process.stream_paths(&values, self.array.is_some())

@@ -23,8 +23,10 @@ pub struct Launch {
     pub nodes: Arc<Hostlist>,
     pub tasks_per_node: Arc<Vec<u32>>,
     pub cpus_per_node: Arc<Vec<u32>>,
-    /// This node's place among `nodes`. The script runs on node 0.
+    /// This node's place among `nodes`.
     pub position: u32,
+    /// That of the node which runs the script.
+    pub script_position: u32,
     pub share: NodeShare,
     pub clock: AttemptClock,
     /// Every component of a heterogeneous job, for the node that runs its script. Otherwise empty.

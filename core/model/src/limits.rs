@@ -27,3 +27,5 @@ pub const MAX_OVERCOMMITTED_TASKS: u32 = 512;
 pub const MAX_COMPONENTS: u32 = 128;
 /// In one answer from the nodes' history of findings.
 pub const MAX_HEALTH_ENTRIES: u32 = 5_000;
+/// The sizes that `--nodes` may list, each of which can cost a search.
+pub const MAX_NODE_COUNTS: u32 = 1024;

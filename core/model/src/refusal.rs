@@ -35,6 +35,7 @@ words! {
         InvalidTimeMin = "Invalid time-min specification (exceeds job's time or other limits)",
         InvalidGres = "Invalid generic resource (gres) specification",
         InvalidFeature = "Invalid feature specification",
+        InvalidBatchFeature = "Job --batch option is invalid or not a subset of --constraint",
         InvalidPreference = "Invalid preferred feature specification",
         InvalidReservation = "Requested reservation is invalid",
         ReservationDenied = "Access denied to requested reservation",

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::parse::words;
-use crate::{Constraint, Count, GresRequest, Hostlist, Megabytes};
+use crate::{Constraint, Count, GresRequest, Hostlist, IndexSet, Megabytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeRange {
@@ -68,6 +68,8 @@ pub struct SwitchLimit {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resources {
     pub nodes: Option<NodeRange>,
+    /// The only numbers of nodes within that range that will do. Empty allows all.
+    pub node_counts: IndexSet,
     pub tasks: Option<u32>,
     /// Exact on its own, and a maximum beside `tasks`.
     pub tasks_per_node: Option<u32>,

@@ -87,8 +87,10 @@ pub struct Notice {
 pub struct Run {
     pub partition: String,
     pub started: Timestamp,
-    /// In the nodes' natural order. The script runs on the first.
+    /// In the nodes' natural order.
     pub shares: Vec<NodeShare>,
+    /// Which of them runs the script: the first, but for `--batch`.
+    pub script_position: u32,
     /// None where each CPU costs one.
     pub billing: Option<crate::Billing>,
     /// What it had when it started. None where no factor has weight.
@@ -121,6 +123,10 @@ impl Run {
     /// A step that has not finished.
     pub fn step(&self, number: StepNumber) -> Option<&Arc<Step>> {
         self.steps.get(self.steps.binary_search_by_key(&number, |step| step.id.number).ok()?)
+    }
+
+    pub fn script_share(&self) -> Option<&NodeShare> {
+        self.shares.get(self.script_position as usize)
     }
 
     pub fn nodes(&self) -> Hostlist {

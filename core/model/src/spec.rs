@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::parse::words;
-use crate::{Resources, Text, TimeLimit, Timestamp};
+use crate::{Constraint, Resources, Text, TimeLimit, Timestamp};
 
 /// A Linux signal's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -130,12 +130,18 @@ pub struct JobSpec {
     /// The job runs only if it can be over by then.
     pub deadline: Option<Timestamp>,
     pub nice: i32,
+    /// Asked for in place of the computed one. The controller moves it into the job's record.
+    pub priority: Option<u32>,
     /// The controller fills in the site's default.
     pub requeue: Option<bool>,
     pub kill_on_invalid_dependency: Option<bool>,
     /// Go on running when a node other than the script's fails.
     pub survive_node_failure: bool,
     pub warning: Option<WarningSignal>,
+    /// From `--batch`: the script runs on the first node that has these, if any has.
+    pub script_features: Option<Constraint>,
+    /// From `--tres-bind` or `--gpu-bind`, for listings. Steps inherit it as a variable.
+    pub gpu_binding: Text,
     pub account: Text,
     pub qos: Text,
     /// Only the controller sets these.

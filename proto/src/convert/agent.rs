@@ -8,7 +8,7 @@ use crate::v1;
 structs! {
     Launch {
         attempt, owner, spec, script, environment, array, partition, started, nodes, tasks_per_node,
-        cpus_per_node, position, share, clock, components,
+        cpus_per_node, position, script_position, share, clock, components,
     }
     EpilogReport { is_running, failure }
     GpuUseReport { attempt, used }

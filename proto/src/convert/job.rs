@@ -9,11 +9,13 @@ structs! {
     JobSpec {
         waivers, extra,
         reservation,
+        priority, script_features, gpu_binding,
         name, partitions, resources, time_limit, time_min, begin, deadline, nice, requeue,
         kill_on_invalid_dependency, survive_node_failure, warning, account, qos, wckey, comment,
         mail_user, mail_events, process, kind,
     }
     Resources {
+        node_counts,
         nodes, tasks, tasks_per_node, tasks_per_socket, tasks_per_core, tasks_per_gpu, cpus_per_task,
         cpus_per_gpu, min_cpus_per_node, sockets_per_node, cores_per_socket, threads_per_core,
         overcommit, memory, tmp_disk, gres_per_node, gpus_per_job, gpus_per_task, gpus_per_socket,
@@ -46,7 +48,7 @@ structs! {
     Run {
         preemption, drawn_in, backfilled,
         resized, full_request, notice,
-        billing, priority,
+        billing, priority, script_position,
         partition, started, shares, suspension_changed, time_suspended, steps, next_step, step_exit,
         hooks, lacked_memory,
     }

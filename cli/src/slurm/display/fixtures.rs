@@ -81,6 +81,7 @@ pub fn start(job: &mut Job, nodes: &[&str]) {
     };
     job.state = JobState::Running;
     job.run = Some(Box::new(Run {
+        script_position: 0,
         hooks: Default::default(),
         billing: None,
         priority: None,

@@ -107,7 +107,7 @@ pub fn association<'a>(
 
 /// The node that runs the script.
 pub fn batch_host(job: &Job) -> Option<&str> {
-    Some(&job.run.as_ref()?.shares.first()?.node)
+    Some(&job.run.as_ref()?.script_share()?.node)
 }
 
 /// The paths of standard input, output and error, which only a batch job has.

@@ -90,6 +90,12 @@ pub fn bind(resources: &Resources) -> Option<impl Display> {
     resources.gpus_per_task.as_ref().map(|gpus| format!("gres/gpu:per_task:{}", gpus.amount()))
 }
 
+/// The binding that the job names, or else the one that its request implies.
+pub fn job_bind(spec: &skerry_model::JobSpec) -> Option<String> {
+    let named = (!spec.gpu_binding.is_empty()).then(|| spec.gpu_binding.to_string());
+    named.or_else(|| Some(bind(&spec.resources)?.to_string()))
+}
+
 pub fn cpus_per_tres(resources: &Resources) -> Option<impl Display> {
     resources.cpus_per_gpu.map(|cpus| format!("gres/gpu:{cpus}"))
 }

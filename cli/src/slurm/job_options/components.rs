@@ -9,9 +9,9 @@ use crate::slurm::failure::{Failure, Outcome};
 
 /// The options that a component takes over from the one before it, unless it gives them itself.
 const INHERITED: &str = "account array begin chdir clusters comment deadline dependency error exclude
-    export get-user-env hold ignore-pbs input job-name kill-on-invalid-dep mem mem-per-cpu nice no-kill
-    no-requeue open-mode output parsable propagate qos quiet requeue signal test-only time time-min
-    verbose wait wckey";
+    export extra get-user-env gid hold ignore-pbs input job-name kill-on-invalid-dep mem mem-per-cpu nice no-kill
+    no-requeue open-mode output parsable priority propagate qos quiet requeue signal test-only time time-min
+    uid verbose wait wckey";
 /// Of each of these sets, an option that a component gives itself displaces the inherited ones.
 const RIVALS: [&[&str]; 2] = [&["mem", "mem-per-cpu", "mem-per-gpu"], &["requeue", "no-requeue"]];
 

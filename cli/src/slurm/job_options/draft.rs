@@ -10,9 +10,10 @@ use super::Words;
 use super::environment::Export;
 use super::gpus::GpuOptions;
 use super::nodes::NodeOptions;
+use super::per_task::TaskShare;
 use super::rule::{Row, Support};
 use super::step::StepOptions;
-use super::syntax::{Hint, TaskShare};
+use super::syntax::Hint;
 use super::value::{Value, unsupported};
 use crate::slurm::failure::{Line, Outcome};
 
@@ -40,6 +41,11 @@ pub struct Conduct {
     /// None rings only after a long wait.
     pub bell: Option<bool>,
     pub ignore_foreign_directives: bool,
+    /// From `#PBS -W umask=`.
+    pub umask: Option<u32>,
+    /// From `--uid`.
+    pub user: Option<nix::unistd::User>,
+    pub group: Option<nix::unistd::Gid>,
     /// Empty if not given.
     pub clusters: Vec<String>,
 }
@@ -66,6 +72,7 @@ pub struct Draft {
     // Slurm leaves these to its controller, so only the last value can be at fault.
     pub(super) constraint: String,
     pub(super) prefer: String,
+    pub(super) script_features: String,
     pub(super) licenses: String,
     /// The variables through which the job's srun steps inherit options.
     pub(super) step_defaults: BTreeMap<&'static str, String>,
@@ -86,7 +93,8 @@ impl Draft {
             Support::CommandLineOnly if source != Source::CommandLine => {
                 self.notices.push(Line::warning(format!("--{name} is ignored in a script")));
             }
-            Support::CommandLineOnly | Support::Needless => {}
+            Support::Needless => super::needless::check(Value { name, given: text })?,
+            Support::CommandLineOnly => {}
         }
         self.given.insert(name, (source, text.map(Into::into)));
         Ok(())

@@ -36,10 +36,33 @@ fn read_one_type(option: &str, text: &str) -> Result<Option<GresRequest>, Reject
     Ok(requests.pop())
 }
 
+/// Slurm wants each type on each node. Here the nodes get equal parts, and are one unless named.
+fn share_types(
+    all: Vec<GresRequest>,
+    text: &str,
+    resources: &mut Resources,
+) -> Result<(), Rejection> {
+    let named = u32::try_from(resources.required_nodes.len()).unwrap_or(u32::MAX);
+    let count = resources.nodes.map_or(named, |nodes| nodes.min).max(1);
+    resources.nodes = Some(NodeRange { min: count, max: count });
+    for gpus in all {
+        if !gpus.amount().is_multiple_of(count.into()) {
+            let why = "each type's count must be a multiple of the number of nodes";
+            return Err(unsupported(format!("--gpus={text}"), why).into());
+        }
+        let each = gpus.amount() / u64::from(count);
+        resources.gres_per_node.push(GresRequest::gpus(gpus.kind.as_deref(), each));
+    }
+    Ok(())
+}
+
 impl Draft {
     pub(super) fn settle_gpus(&mut self) -> Result<(), Rejection> {
         let (options, resources) = (&self.gpus, &mut self.resources);
-        resources.gpus_per_job = read_one_type("gpus", &options.per_job)?;
+        match read_gpus(&options.per_job)? {
+            several if several.len() > 1 => share_types(several, &options.per_job, resources)?,
+            mut one => resources.gpus_per_job = one.pop(),
+        }
         resources.gpus_per_socket = read_one_type("gpus-per-socket", &options.per_socket)?;
         resources.gpus_per_task =
             read_one_type("gpus-per-task", &options.per_task)?.or(self.task_share.gpus.take());

@@ -1,12 +1,17 @@
 //! The options that describe a job. One table serves the command line, a script's directives and
 //! the input variables; what they say collects in a [`Draft`], which settles into a [`Request`].
 
+mod answers;
 mod binding;
 mod components;
 mod draft;
 mod environment;
+mod frequency;
 mod gpus;
+mod needless;
 mod nodes;
+mod per_task;
+mod privileged;
 mod rule;
 mod settle;
 mod settle_step;
@@ -37,6 +42,8 @@ pub use told::{OF_A_COMPONENT, name_components};
 
 /// Slurm's status for an option that cannot be read.
 pub const USAGE_STATUS: u8 = 255;
+/// Each addition copies the list, so a script must not grow it without end.
+const MAX_EXTENDED_BYTES: usize = 64 << 10;
 
 /// A command line or one directive, split into options and operands.
 pub type Words<'t> = Parsed<'t, Rule>;
@@ -47,6 +54,13 @@ impl Words<'_> {
         let (_, value) = self.options.iter().rfind(|(row, _)| row.name() == name)?;
         Some(value.as_deref().unwrap_or_default())
     }
+}
+
+/// Where an item joins a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Front,
+    Back,
 }
 
 /// The rows of the table that one command has.
@@ -67,6 +81,33 @@ impl Options {
         getopt::parse(&self.rows, words, Operands::EndOptions).map_err(|message| {
             getopt::usage_failure(self.submitter.name(), message).with_status(USAGE_STATUS)
         })
+    }
+
+    /// Gives an option by its name, as a directive would.
+    pub fn set(&self, draft: &mut Draft, name: &str, value: Option<&OsStr>) -> Outcome<()> {
+        let row = self.rows.iter().find(|row| row.name() == name);
+        let row = row.ok_or_else(|| Failure::error(format!("there is no option --{name}")))?;
+        draft.apply(row, value, Source::Script)
+    }
+
+    /// The same, but adds to the list that the option has so far.
+    pub fn extend(&self, draft: &mut Draft, name: &str, end: End, item: &OsStr) -> Outcome<()> {
+        let mut list = Vec::from_iter(draft.given_text(name).flatten());
+        list.insert(if end == End::Front { 0 } else { list.len() }, item);
+        let list = list.join(OsStr::new(if name == "constraint" { "&" } else { "," }));
+        if list.len() > MAX_EXTENDED_BYTES {
+            let limit = MAX_EXTENDED_BYTES >> 10;
+            return Err(Failure::error(format!("--{name} grows beyond the limit of {limit} KiB")));
+        }
+        self.set(draft, name, Some(&list))
+    }
+
+    /// Whether a variable gives this flag.
+    pub fn is_turned_on(&self, flag: &str, variables: &Variables) -> bool {
+        let known = self.rows.iter().filter(|row| row.name() == flag);
+        let names =
+            known.flat_map(|row| row.meaning.variables).filter_map(|it| it.name(self.submitter));
+        names.filter_map(|name| variables.get(name)).any(turns_on)
     }
 
     /// Applies the command's input variables, such as `SBATCH_PARTITION`.

@@ -32,6 +32,35 @@ pub fn node_file(value: Value<'_>) -> Outcome<PathBuf> {
     Ok(Path::new(".").join(value.path()?.as_os_str()))
 }
 
+/// Reads `n1*2,n[2-3]*4,n5`, where a count repeats each host of the item before it.
+fn add_repeated(mut text: &str, names: &mut Vec<String>) -> Result<(), String> {
+    while !text.is_empty() {
+        let (hosts, rest) = text.split_once('*').unwrap_or((text, "1"));
+        let repeats;
+        (repeats, text) = rest.split_once(',').unwrap_or((rest, ""));
+        let (once, last) = hosts.split_at(last_item_at(hosts));
+        let repeats = parse_number::<usize>(repeats.trim()).map_err(|error| error.to_string())?;
+        for (hosts, repeats) in [(once.trim_end_matches(','), 1), (last, repeats)] {
+            let hosts = hosts.parse::<Hostlist>().map_err(|error| error.to_string())?;
+            if hosts.len().saturating_mul(repeats) > MAX_HOSTLIST_NAMES - names.len() {
+                return Err(format!("it has more than the limit of {MAX_HOSTLIST_NAMES} names"));
+            }
+            names.extend(hosts.names().iter().flat_map(|name| vec![name.clone(); repeats]));
+        }
+    }
+    Ok(())
+}
+
+/// The place after the last comma that is not between brackets.
+fn last_item_at(list: &str) -> usize {
+    let mut is_bracketed = false;
+    let comma = list.bytes().rposition(|byte| {
+        is_bracketed = byte == b']' || is_bracketed && byte != b'[';
+        byte == b',' && !is_bracketed
+    });
+    comma.map_or(0, |at| at + 1)
+}
+
 /// Reads host lists, one or more to a line, with `#` comments and `NAME*COUNT` for repeats.
 fn read_node_file(path: &Path) -> Outcome<Hostlist> {
     let read = || {
@@ -40,18 +69,11 @@ fn read_node_file(path: &Path) -> Outcome<Hostlist> {
         let text = String::from_utf8_lossy(&bytes);
         let mut names: Vec<String> = Vec::new();
         for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            let in_line = |error| format!("line {number}: {error}");
             let entry = line.split('#').next().unwrap_or_default().trim();
-            let (hosts, repeats) = entry.split_once('*').unwrap_or((entry, "1"));
-            let hosts: Hostlist = hosts.parse().map_err(in_line)?;
-            let repeats: usize = parse_number(repeats).map_err(in_line)?;
-            if hosts.len().saturating_mul(repeats) > MAX_HOSTLIST_NAMES - names.len() {
-                return Err(format!("it has more than the limit of {MAX_HOSTLIST_NAMES} names"));
-            }
-            names.extend(hosts.names().iter().flat_map(|name| vec![name.clone(); repeats]));
+            add_repeated(entry, &mut names).map_err(|error| format!("line {number}: {error}"))?;
         }
         if names.is_empty() {
-            return Err("it names no node".into());
+            return Err(String::from("it names no node"));
         }
         Ok(names.iter().map(String::as_str).collect())
     };
@@ -64,6 +86,11 @@ fn read_node_file(path: &Path) -> Outcome<Hostlist> {
 fn read_hosts(list: &Path, refuse: fn(String) -> Rejection) -> Result<Hostlist, Rejection> {
     match list.to_string_lossy() {
         text if text.contains('/') => Ok(read_node_file(list)?),
+        text if text.contains('*') => {
+            let mut names = Vec::new();
+            add_repeated(&text, &mut names).map_err(refuse)?;
+            Ok(names.iter().map(String::as_str).collect())
+        }
         text => text.parse::<Hostlist>().map_err(|error| match error.to_string() {
             // Slurm has no such limit and so no message for it.
             cause if cause.contains(&format!("limit of {MAX_HOSTLIST_NAMES}")) => {
@@ -90,19 +117,30 @@ fn count(hosts: &Hostlist) -> u32 {
 }
 
 /// With `--distribution=arbitrary`, a node is named once for each task that it runs.
-fn lay_out_as_listed(resources: &mut Resources, listed: &Hostlist) -> Outcome<()> {
+fn lay_out_as_listed(
+    resources: &mut Resources,
+    listed: &Hostlist,
+    has_gpus_per_task: bool,
+) -> Outcome<()> {
     let counts = tally(listed);
-    let Some(&tasks_per_node) = counts.values().next() else {
+    let Some(&most) = counts.values().max() else {
         return Err(Failure::error(
             "With Arbitrary distribution you need to specify a nodelist or hostfile with the -w option",
         ));
     };
-    if counts.values().any(|&tasks| tasks != tasks_per_node) {
-        let why = "name every node equally often, or give the list to srun inside the job";
-        return Err(unsupported("An uneven arbitrary distribution", why));
-    }
     resources.tasks.get_or_insert(count(listed));
-    resources.tasks_per_node.get_or_insert(tasks_per_node);
+    if counts.values().all(|&tasks| tasks == most) {
+        resources.tasks_per_node.get_or_insert(most);
+    } else if has_gpus_per_task {
+        let why = "name every node equally often, or use --gpus-per-node";
+        return Err(unsupported("An uneven arbitrary distribution with GPUs for each task", why));
+    } else {
+        // The scheduler deals tasks without regard to names, so each node must do for the busiest.
+        let nodes = count(&resources.required_nodes);
+        let cpus = most.saturating_mul(resources.cpus_per_task.unwrap_or(1));
+        resources.nodes.get_or_insert(NodeRange { min: nodes, max: nodes });
+        resources.min_cpus_per_node = resources.min_cpus_per_node.max(Some(cpus));
+    }
     Ok(())
 }
 
@@ -123,9 +161,19 @@ impl Draft {
             read_hosts(&excluded, |cause| RefusalCode::InvalidNodeName.because(cause).into())?;
         (self.resources.required_nodes, self.resources.excluded_nodes) =
             (distinct(&listed), distinct(&excluded));
+        if is_arbitrary && !self.is_in_job() && self.has("nodes") && !self.is_from_variable("nodes")
+        {
+            return Err(
+                Failure::error("--nodes is incompatible with --distribution=arbitrary").into()
+            );
+        }
+        if self.is_in_job() && !self.resources.node_counts.is_empty() {
+            return Err(unsupported("A list of sizes for a step", "give a count or a range").into());
+        }
         if is_arbitrary || default_file.is_some() {
             if !self.is_in_job() || listed.is_empty() {
-                lay_out_as_listed(&mut self.resources, &listed)?;
+                let by_task = !self.gpus.per_task.is_empty() || self.task_share.gpus.is_some();
+                lay_out_as_listed(&mut self.resources, &listed, by_task)?;
             }
             self.lay_out_step(&listed);
             self.step_defaults.entry("SLURM_DISTRIBUTION").or_insert("arbitrary".into());
@@ -169,6 +217,7 @@ impl Draft {
                 format!("can't run {tasks} processes on {least} nodes, setting nnodes to {tasks}");
             self.notices.extend((!self.conduct.quiet).then(|| Line::warning(text)));
             resources.nodes = Some(NodeRange { min: tasks, max: tasks });
+            resources.node_counts = Default::default();
         } else if let Some(nodes) = &mut resources.nodes {
             nodes.max = nodes.max.min(tasks);
         }

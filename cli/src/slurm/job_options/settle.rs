@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use skerry_model::limits::MAX_NAME_BYTES;
 use skerry_model::{Constraint, JobSpec, MemoryRequest, Refusal, RefusalCode};
 
 use super::draft::Draft;
@@ -56,6 +57,7 @@ impl Draft {
         if self.spec.deadline.is_some_and(|deadline| self.spec.begin > Some(deadline)) {
             return Err(Failure::error("Incompatible begin and deadline time specification").into());
         }
+        self.check_cores()?;
         self.settle_memory()?;
         self.settle_task_share()?;
         self.settle_hint();
@@ -68,6 +70,13 @@ impl Draft {
         resources.prefer = read_features(&self.prefer, RefusalCode::InvalidPreference)?;
         resources.licenses = parse_licenses(&self.licenses)
             .map_err(|error| RefusalCode::InvalidLicenses.because(error))?;
+        self.task_share.add_to(&mut resources)?;
+        self.spec.script_features =
+            read_features(&self.script_features, RefusalCode::InvalidBatchFeature)?;
+        // Listings show no more of it than a label holds.
+        let binding =
+            self.step_defaults.get("SLURM_TRES_BIND").filter(|it| it.len() <= MAX_NAME_BYTES);
+        self.spec.gpu_binding = binding.map_or("", String::as_str).into();
 
         let mut spec = JobSpec { resources: Arc::new(resources), ..std::mem::take(&mut self.spec) };
         spec.process.login_environment |= self.export.wants_login_environment();
@@ -93,6 +102,19 @@ impl Draft {
         match if strong.is_empty() { &weak[..] } else { &strong[..] } {
             several @ [_, _, ..] => Err(self.clash(text, several)),
             at_most_one => Ok(at_most_one.first().copied()),
+        }
+    }
+
+    fn check_cores(&self) -> Outcome<()> {
+        if self.has("core-spec") && self.has("thread-spec") {
+            // The misspelling is Slurm's.
+            return Err(fatal("-S/--core-spec and --thred-spec options are mutually exclusive"));
+        }
+        match self.resources.tasks_per_core.zip(self.resources.threads_per_core) {
+            Some((tasks, threads)) if tasks > threads => Err(Failure::error(format!(
+                "--ntasks-per-core ({tasks}) can not be bigger than --threads-per-core ({threads})"
+            ))),
+            _ => Ok(()),
         }
     }
 

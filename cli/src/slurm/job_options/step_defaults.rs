@@ -1,6 +1,6 @@
 //! The options that do nothing to an allocation, and reach the job's srun steps as variables.
 
-use skerry_model::{GpuBind, parse_number};
+use skerry_model::{GPU, GpuBind, parse_number};
 
 use super::draft::Draft;
 use super::value::{Value, misuse};
@@ -64,44 +64,24 @@ pub fn gpu_binding(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
     Ok(())
 }
 
+/// Reads `gres/NAME:BINDING`, or several with `+` between them.
 pub fn resource_binding(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
-    let text = value.string();
-    if text.strip_prefix("gres/gpu:").is_none_or(|binding| binding.parse::<GpuBind>().is_err()) {
-        return Err(Failure::error("Invalid Trackable RESource (TRES) specification")
-            .because("--tres-bind takes gres/gpu: and then a value of --gpu-bind"));
+    let mut of_gpus = None;
+    for item in value.string().split('+') {
+        match item.strip_prefix("gres/").and_then(|it| it.split_once(':')) {
+            Some((name, binding)) if binding.parse::<GpuBind>().is_ok() => match name {
+                GPU => of_gpus = Some(item.to_string()),
+                _ if binding == "none" => {}
+                _ => return Err(value.unsupported("only GPUs are bound to tasks")),
+            },
+            _ => {
+                return Err(Failure::error("Invalid Trackable RESource (TRES) specification")
+                    .because("--tres-bind takes gres/gpu: and then a value of --gpu-bind"));
+            }
+        }
     }
+    let Some(text) = of_gpus else { return Ok(()) };
     draft.step_defaults.insert("SLURM_TRES_BIND", text);
-    Ok(())
-}
-
-fn is_frequency(word: &str) -> bool {
-    matches!(word, "low" | "medium" | "highm1" | "high") || parse_number::<u32>(word).is_ok()
-}
-
-pub fn cpu_frequency(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
-    const GOVERNORS: [&str; 6] =
-        ["conservative", "ondemand", "performance", "powersave", "schedutil", "userspace"];
-    if !value
-        .lower_case()
-        .split(['-', ':'])
-        .all(|word| is_frequency(word) || GOVERNORS.contains(&word))
-    {
-        return Err(misuse(format!("unrecognized --cpu-freq argument \"{}\"", value.string()))
-            .and(Line::error("Invalid --cpu-freq argument")));
-    }
-    draft.step_defaults.insert("SLURM_CPU_FREQ_REQ", value.string());
-    Ok(())
-}
-
-pub fn gpu_frequency(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
-    let is_setting = |item: &str| {
-        item == "verbose"
-            || is_frequency(item.trim_start_matches("memory=").trim_start_matches("graphics="))
-    };
-    if !value.lower_case().split(',').all(is_setting) {
-        return Err(misuse(format!("Invalid --gpu-freq argument: gpu:{}", value.string())));
-    }
-    draft.step_defaults.insert("SLURM_GPU_FREQ", value.string());
     Ok(())
 }
 

@@ -2,22 +2,47 @@
 
 use std::time::Duration;
 
-use skerry_model::limits::MAX_PER_NODE_COUNT;
-use skerry_model::{GresRequest, NodeRange, OpenMode, Sharing, SwitchLimit, Timestamp};
+use skerry_model::limits::{MAX_NODE_COUNTS, MAX_PER_NODE_COUNT};
+use skerry_model::{IndexSet, NodeRange, OpenMode, Sharing, SwitchLimit, Timestamp};
 use skerry_model::{Megabytes, ParseError, WarningSignal, parse_duration, parse_number};
 use skerry_supervisor::RESOURCE_LIMITS;
 
 use super::draft::Draft;
-use super::value::{Value, fatal, misuse, number};
+use super::value::{Value, misuse, number};
 use crate::slurm::display::time::local_now;
 use crate::slurm::failure::{Failure, Line, Outcome};
 use crate::slurm::values::{parse_mail_events, parse_moment, parse_node_range};
 use crate::slurm::values::{parse_scaled_count, parse_signal};
 
-pub fn node_range(value: Value<'_>) -> Outcome<NodeRange> {
-    let text = value.string();
-    if text.contains([',', ':']) {
-        return Err(value.unsupported("give a count or a range, such as 2-4"));
+/// Reads `N`, `MIN-MAX`, or the sizes that will do, as in `1,2,4` or `2-16:2`.
+pub fn set_nodes(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
+    let (resources, text) = (&mut draft.resources, value.string());
+    resources.node_counts = IndexSet::default();
+    if !text.contains([',', ':']) {
+        resources.nodes = Some(node_range(&text)?);
+        return Ok(());
+    }
+    let invalid = |part: &str| misuse(format!("\"{part}\" is not a valid node count"));
+    let mut counts = IndexSet::default();
+    for part in text.split(',') {
+        if part.contains(':') && !part.contains('-') {
+            return Err(invalid(part).because("a step follows a range, as in 2-8:2"));
+        }
+        counts = counts.union(&part.parse().map_err(|error| invalid(part).because(error))?);
+        if counts.len() > MAX_NODE_COUNTS {
+            return Err(invalid(&text).because(format!("the limit is {MAX_NODE_COUNTS} sizes")));
+        }
+    }
+    resources.nodes = counts.first().zip(counts.last()).map(|(min, max)| NodeRange { min, max });
+    if counts.ranges().count() > 1 {
+        resources.node_counts = counts;
+    }
+    Ok(())
+}
+
+fn node_range(text: &str) -> Outcome<NodeRange> {
+    if let Some(Ok(max @ 1..)) = text.strip_prefix('-').map(parse_scaled_count) {
+        return Ok(NodeRange { min: 1, max });
     }
     parse_node_range(text.trim_start()).map_err(|error| {
         let ends = text.split_once('-').map(|(min, max)| [min, max].map(parse_scaled_count));
@@ -188,18 +213,20 @@ pub fn hint(value: Value<'_>) -> Outcome<Hint> {
         ("multithread", false),
         ("nomultithread", true),
     ];
-    let text = value.lower_case();
-    let hint = HINTS.into_iter().find(|(word, _)| *word == text);
-    hint.map(|(word, one_thread_per_core)| Hint { word, one_thread_per_core }).ok_or_else(|| {
-        let known = format!("the hints are {}", HINTS.map(|(word, _)| word).join(", "));
-        match text.as_str() {
-            "help" => Failure::new(Line::Named(known)),
-            _ => {
+    let read = |text: &str| {
+        let hint = HINTS.into_iter().find(|(word, _)| *word == text);
+        hint.map(|(word, one_thread_per_core)| Hint { word, one_thread_per_core }).ok_or_else(
+            || {
                 Failure::error(format!("unrecognized --hint argument \"{text}\", see --hint=help"))
-                    .because(known)
-            }
-        }
-    })
+                    .because(format!("the hints are {}", HINTS.map(|(word, _)| word).join(", ")))
+            },
+        )
+    };
+    // Of a list, the last counts.
+    let text = value.lower_case();
+    let (earlier, last) = text.rsplit_once(',').unwrap_or(("", &text));
+    earlier.split(',').filter(|it| !it.is_empty()).try_for_each(|it| read(it).map(drop))?;
+    read(last)
 }
 
 /// Reads `SOCKETS[:CORES[:THREADS]]`, where `*` leaves one open and a range stands for its start.
@@ -219,29 +246,6 @@ pub fn set_node_shape(draft: &mut Draft, value: Value<'_>) -> Outcome<()> {
         };
     }
     Ok(())
-}
-
-/// From `--tres-per-task`.
-#[derive(Default)]
-pub struct TaskShare {
-    pub cpus: Option<u32>,
-    pub gpus: Option<GresRequest>,
-}
-
-pub fn task_share(value: Value<'_>) -> Outcome<TaskShare> {
-    let mut share = TaskShare::default();
-    for item in value.list() {
-        if let Some(count) = item.strip_prefix("cpu=").or(item.strip_prefix("cpu:")) {
-            let cpus = number(count, "--tres-per-task=cpu", 1, MAX_PER_NODE_COUNT);
-            share.cpus = Some(cpus.map_err(|_| fatal(format!("Invalid --tres-per-task={item}")))?);
-            continue;
-        }
-        match item.parse::<GresRequest>().map_err(|error| value.invalid(error))? {
-            gpus if gpus.is_gpu() && share.gpus.is_none() => share.gpus = Some(gpus),
-            _ => return Err(value.unsupported("a task's share is CPUs and one type of GPU")),
-        }
-    }
-    Ok(share)
 }
 
 /// Does what Slurm does where specialized cores are not allowed, as they are not by default.

@@ -221,7 +221,9 @@ impl<'a> Jobs<'a> {
             "time_limit": minutes(view.time_limit),
             "time_minimum": minutes(spec.time_min.unwrap_or(TimeLimit::Minutes(0))),
             "tres_alloc_str": shown(tres::allocated(job)),
-            "tres_bind": shown(tres::bind(resources)),
+            "tres_bind": shown(tres::job_bind(spec)),
+            "batch_features": shown(spec.script_features.as_ref()),
+            "extra": text(&spec.extra),
             "tres_per_job": shown(tres::per_job(resources)),
             "tres_per_node": shown(tres::per_node(resources)),
             "tres_per_socket": shown(tres::per_socket(resources)),
@@ -236,8 +238,8 @@ impl<'a> Jobs<'a> {
 }
 
 fn unused_fields() -> [(Value, &'static str); 9] {
-    let texts = "batch_features burst_buffer burst_buffer_state cluster_features
-        container container_id cron extra failed_node federation_origin federation_siblings_active
+    let texts = "burst_buffer burst_buffer_state cluster_features
+        container container_id cron failed_node federation_origin federation_siblings_active
         federation_siblings_viable mcs_label network selinux_context
         system_comment tres_freq";
     let wrapped_zeros = "delay_boot max_cpus

@@ -135,7 +135,7 @@ impl Run {
 
     fn script(&self) -> Option<RunStep> {
         let job = &self.view.job;
-        let share = self.shares().first().filter(|_| has_script(job))?;
+        let share = job.run.as_ref()?.script_share().filter(|_| has_script(job))?;
         let usage = job.ending.as_ref().and_then(|ending| ending.script_usage.clone());
         Some(RunStep {
             number: None,

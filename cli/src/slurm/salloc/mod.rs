@@ -47,6 +47,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         options.write_usage(out)?;
     } else if asks_for("version") {
         writeln!(out, "{}", crate::VERSION_LINE)?;
+    } else if let Some(status) = options.answer(&components, out)? {
+        return Ok(status);
     } else {
         let variables = std::env::vars_os().collect();
         let ran = Order::read(&options, &components, &variables).and_then(|order| {

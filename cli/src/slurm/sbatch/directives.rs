@@ -1,7 +1,7 @@
 //! The `#SBATCH` lines of a script: those that count, and those that only look as if they did.
 
 use super::script::Script;
-use super::words::{self, WordError, characters, is_blank};
+use super::words::{characters, is_blank};
 use crate::slurm::failure::{Failure, Line, Outcome};
 use crate::slurm::job_options::{Draft, Options, Source, USAGE_STATUS, check_component_count};
 
@@ -18,8 +18,8 @@ pub struct Header<'s> {
     directives: Vec<(usize, &'s [u8])>,
     first_command: Option<usize>,
     ignored: Vec<usize>,
-    /// The first directive for another scheduler.
-    foreign: Option<(usize, &'static str)>,
+    /// The first directive for another scheduler that does not start its line.
+    indented_foreign: Option<(usize, &'static str)>,
     has_old_mark: bool,
 }
 
@@ -51,7 +51,7 @@ pub fn scan(script: &Script) -> Outcome<Header<'_>> {
         directives: Vec::new(),
         first_command: None,
         ignored: Vec::new(),
-        foreign: None,
+        indented_foreign: None,
         has_old_mark: false,
     };
     if script.has_directives {
@@ -77,10 +77,11 @@ impl<'s> Header<'s> {
             self.has_old_mark = true;
         } else if options_after(MARK, split_indent(line).1).is_some() {
             self.ignored.push(number);
-        } else if let Some(mark) =
-            FOREIGN_MARKS.into_iter().find(|mark| options_after(mark.as_bytes(), line).is_some())
-        {
-            self.foreign.get_or_insert((number, mark));
+        } else if let Some(mark) = FOREIGN_MARKS.into_iter().find(|mark| {
+            !line.starts_with(b"#")
+                && options_after(mark.as_bytes(), split_indent(line).1).is_some()
+        }) {
+            self.indented_foreign.get_or_insert((number, mark));
         }
     }
 
@@ -96,7 +97,7 @@ impl<'s> Header<'s> {
                     "starts with the invisible character U+{:04X}: delete it",
                     u32::from(invisible)
                 );
-                return Err(self.refuse(number, &problem));
+                return Err(self.script.refuse(number, &problem));
             }
         }
         Ok(())
@@ -117,28 +118,11 @@ impl<'s> Header<'s> {
         }
     }
 
-    fn refuse(&self, number: usize, problem: &str) -> Failure {
-        Failure::error(format!("{} {problem}", self.script.place(number))).with_status(USAGE_STATUS)
-    }
-
     /// One draft for each component. `#SBATCH hetjob` begins the next, from `fresh`.
     pub fn read(&self, options: &Options, fresh: impl Fn() -> Draft) -> Outcome<Vec<Draft>> {
         let (mut drafts, mut draft) = (Vec::new(), fresh());
         for &(number, text) in &self.directives {
-            let words = words::split(text).map_err(|error| match error {
-                WordError::UnmatchedQuote(quote) => Failure::new(Line::Named(format!(
-                    "fatal: {}: Unmatched `{quote}` in [{}]",
-                    self.script.place(number),
-                    String::from_utf8_lossy(text)
-                ))),
-                WordError::PastedDash(dash) => {
-                    let problem = format!(
-                        "has the dash \"{dash}\" (U+{:04X}) in place of \"-\"",
-                        u32::from(dash)
-                    );
-                    self.refuse(number, &problem)
-                }
-            })?;
+            let words = self.script.words(number, text)?;
             let mut words = words.as_slice();
             if let Some((_, rest)) = words.split_first().filter(|(first, _)| is_separator(first)) {
                 check_component_count(drafts.len() + 2)?;
@@ -149,9 +133,7 @@ impl<'s> Header<'s> {
                 draft.apply_words(&words, Source::Script)?;
                 words.operands.first().map_or(Ok(()), |stray| Err(refuse_stray_word(stray)))
             });
-            applied.map_err(|failure| {
-                failure.because(format!("this comes from {}", self.script.place(number)))
-            })?;
+            applied.map_err(|failure| self.script.blame(number, failure))?;
         }
         drafts.push(draft);
         Ok(drafts)
@@ -174,8 +156,11 @@ impl<'s> Header<'s> {
         if let Some(more @ 1..) = self.ignored.len().checked_sub(MAX_WARNINGS) {
             lines.push(Line::warning(format!("{more} more #SBATCH lines are ignored")));
         }
-        if let Some((number, mark)) = self.foreign.filter(|_| !ignore_foreign) {
-            lines.push(warn(number, format!("{mark} lines are ignored: use #SBATCH")));
+        if let Some((number, mark)) = self.indented_foreign.filter(|_| !ignore_foreign) {
+            let place = self.script.place(number);
+            lines.push(Line::Cause(format!(
+                "warning: {place}: {mark} is ignored because it is indented"
+            )));
         }
         if self.has_old_mark {
             lines.push(Line::error("Change from #SLURM to #SBATCH in your script and verify the options are valid in sbatch"));

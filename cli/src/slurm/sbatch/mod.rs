@@ -1,6 +1,8 @@
 //! `sbatch`: submits a script.
 
 mod directives;
+mod foreign;
+mod identity;
 mod script;
 mod slips;
 mod submit;
@@ -19,12 +21,13 @@ use super::failure::{Failure, Outcome};
 use super::job_options::{self, Conduct, Draft, Options, Source, Submitter, Variables, Words};
 use super::manual::Manual;
 use super::submitter::{self, with_error_status};
+use foreign::Foreign;
 use script::Script;
 
 const NAME: &str = "sbatch";
 const SYNOPSIS: &str = "Usage: sbatch [OPTION...] [: OPTION...]... [SCRIPT [ARGUMENT...]]";
 const SUMMARY: &str = "Submits SCRIPT, or the script on standard input, and prints the job's id.
-Options also come from the script's leading #SBATCH lines and from SBATCH_* variables.
+Options also come from the script's leading #SBATCH lines, its #PBS or #BSUB lines, and SBATCH_* variables.
 The command line overrides the variables, which override the script.
 A colon, or #SBATCH hetjob, begins the next component of a heterogeneous job.";
 
@@ -44,6 +47,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         options.write_usage(out)?;
     } else if has("version") {
         writeln!(out, "{}", crate::VERSION_LINE)?;
+    } else if let Some(status) = options.answer(&command_line, out)? {
+        return Ok(status);
     } else {
         return run(&options, &command_line, &std::env::vars_os().collect(), out);
     }
@@ -64,6 +69,9 @@ fn run(
     let (mut requests, mut conduct) = (Vec::new(), Conduct::default());
     for mut draft in read_options(options, &script, variables, command_line)? {
         describe_process(&mut draft.spec.process, &script, arguments, variables)?;
+        if let Some(mask) = draft.conduct.umask.filter(|_| variables.get("SLURM_UMASK").is_none()) {
+            draft.spec.process.umask = mask;
+        }
         if draft.conduct.verbose && !draft.conduct.quiet {
             draft.notices.extend(draft.listing());
         }
@@ -72,6 +80,7 @@ fn run(
         // The last component has inherited all that steers the command.
         conduct = draft.conduct;
     }
+    identity::assume(&conduct).map_err(with_error_status)?;
     let mut requests: Result<Vec<_>, _> = requests.into_iter().collect();
     requests.iter_mut().for_each(|components| job_options::name_components(components));
     submit::submit(requests, script.text, &conduct, out).map_err(with_error_status)
@@ -100,8 +109,13 @@ fn read_options(
     let header = directives::scan(script)?;
     let mut scripted = header.read(options, fresh)?;
     scripted.resize_with(scripted.len().max(command_line.len()), fresh);
+    let ignores_foreign = scripted.iter().any(|draft| draft.conduct.ignore_foreign_directives)
+        || command_line.iter().any(|words| words.has("ignore-pbs"))
+        || options.is_turned_on("ignore-pbs", variables);
+    let foreign = if ignores_foreign { Foreign::default() } else { Foreign::read(script)? };
     let mut drafts = Vec::new();
     for mut draft in scripted {
+        foreign.apply(script, options, &mut draft)?;
         options.apply_variables(variables, &mut draft)?;
         if let Some(words) = command_line.get(drafts.len()) {
             draft.apply_words(words, Source::CommandLine)?;
@@ -112,7 +126,8 @@ fn read_options(
         drafts.push(draft);
     }
     if let Some(last) = drafts.last_mut() {
-        last.notices.extend(header.warnings(last.conduct.ignore_foreign_directives));
+        last.notices.extend(header.warnings(ignores_foreign));
+        last.notices.extend(foreign.warnings(script));
     }
     Ok(drafts)
 }

@@ -1,6 +1,6 @@
 //! Finds, reads and checks the script.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use skerry_model::Text;
 use skerry_model::limits::MAX_SCRIPT_BYTES;
 
+use super::words::{self, WordError};
 use crate::slurm::failure::{Failure, Line, Outcome};
-use crate::slurm::job_options::{Variables, Words, read_at_most};
+use crate::slurm::job_options::{USAGE_STATUS, Variables, Words, read_at_most};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -33,7 +34,8 @@ impl Script {
             (Some(command), None) => Ok(Self::wrapping(command)),
             (None, None) => Self::read(io::stdin().lock(), None),
             (None, Some(name)) => {
-                let path = locate(name, variables);
+                let work_dir = command_line.iter().find_map(|words| words.last("chdir"));
+                let path = in_work_dir(name, work_dir).unwrap_or_else(|| locate(name, variables));
                 let file = File::open(&path).map_err(|error| {
                     Failure::error(format!("Unable to open file {}", name.display())).because(error)
                 })?;
@@ -61,6 +63,32 @@ impl Script {
         Ok(Self { text, path, default_job_name, has_directives: true })
     }
 
+    /// Splits what follows a directive's mark.
+    pub fn words(&self, line: usize, text: &[u8]) -> Outcome<Vec<OsString>> {
+        words::split(text).map_err(|error| match error {
+            WordError::UnmatchedQuote(quote) => Failure::new(Line::Named(format!(
+                "fatal: {}: Unmatched `{quote}` in [{}]",
+                self.place(line),
+                String::from_utf8_lossy(text)
+            ))),
+            WordError::PastedDash(dash) => {
+                let code = u32::from(dash);
+                self.refuse(
+                    line,
+                    &format!("has the dash \"{dash}\" (U+{code:04X}) in place of \"-\""),
+                )
+            }
+        })
+    }
+
+    pub fn refuse(&self, line: usize, problem: &str) -> Failure {
+        Failure::error(format!("{} {problem}", self.place(line))).with_status(USAGE_STATUS)
+    }
+
+    pub fn blame(&self, line: usize, failure: Failure) -> Failure {
+        failure.because(format!("this comes from {}", self.place(line)))
+    }
+
     /// Names a line for a message.
     pub fn place(&self, line: usize) -> String {
         format!(
@@ -68,6 +96,12 @@ impl Script {
             self.path.as_deref().unwrap_or("standard input".as_ref()).display()
         )
     }
+}
+
+/// As in Slurm, `--chdir` comes before the current directory, unless the name starts with a dot.
+fn in_work_dir(name: &OsStr, work_dir: Option<&OsStr>) -> Option<PathBuf> {
+    let path = std::path::absolute(Path::new(work_dir?).join(name)).ok()?;
+    (!name.as_bytes().starts_with(b".") && path.is_file()).then_some(path)
 }
 
 /// A bare name that is not in the current directory is looked for on PATH.

@@ -6,11 +6,11 @@ use super::*;
 use crate::slurm::failure::Line;
 
 /// `body` follows the `#!` line of job.sh.
-fn read(body: &str, variables: &[(&str, &str)], command_line: &str) -> Outcome<Draft> {
+pub fn read(body: &str, variables: &[(&str, &str)], command_line: &str) -> Outcome<Draft> {
     Ok(read_all(body, variables, command_line)?.remove(0))
 }
 
-fn read_all(body: &str, variables: &[(&str, &str)], command_line: &str) -> Outcome<Vec<Draft>> {
+pub fn read_all(body: &str, variables: &[(&str, &str)], command_line: &str) -> Outcome<Vec<Draft>> {
     let script = Script::read(format!("#!/bin/sh\n{body}").as_bytes(), Some("job.sh".into()))?;
     let options = Options::of(Submitter::Sbatch);
     let words = Vec::from_iter(command_line.split_whitespace().map(OsString::from));
@@ -78,7 +78,6 @@ fn ignored_directives_are_pointed_out() {
     let expected = [
         "job.sh: line 2: #SBATCH is ignored because it is indented",
         "job.sh: line 6: #SBATCH is ignored after the first command, on line 5",
-        "job.sh: line 4: #PBS lines are ignored: use #SBATCH",
     ];
     assert_eq!(warnings(body), expected.map(Line::warning));
     assert_eq!(warnings("#PBS -N x\n#SBATCH --ignore-pbs\n"), []);

@@ -106,7 +106,7 @@ pub const JOB_COLUMNS: &[Column<JobRow>] = columns! { row: JobRow;
     _ "tres-per-job" "TRES_PER_JOB" => or(tres::per_job(row.resources()), "N/A");
     _ "tres-per-socket" "TRES_PER_SOCKET" => or(tres::per_socket(row.resources()), "N/A");
     _ "tres-per-task" "TRES_PER_TASK" => or(tres::per_task(row.resources()), "N/A");
-    _ "tres-bind" "TRES_BIND" => or(tres::bind(row.resources()), "N/A");
+    _ "tres-bind" "TRES_BIND" => or(tres::job_bind(&row.spec), "N/A");
     _ "cpus-per-tres" "CPUS_PER_TRES" => or(tres::cpus_per_tres(row.resources()), "N/A");
     _ "mem-per-tres" "MEM_PER_TRES" => or(tres::memory_per_tres(row.resources()), "N/A");
 

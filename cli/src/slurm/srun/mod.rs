@@ -60,6 +60,8 @@ pub fn main(arguments: &[OsString], out: &mut dyn Write) -> Outcome {
         options.write_usage(out)?;
     } else if is_given("version") {
         writeln!(out, "{}", crate::VERSION_LINE)?;
+    } else if let Some(status) = options.answer(&line, out)? {
+        return Ok(status);
     } else {
         let variables = std::env::vars_os().collect();
         return run(&options, &line, &variables, out)

@@ -49,6 +49,7 @@ pub fn check_form(spec: &JobSpec) -> Result<(), Refusal> {
         ("the account", &spec.account),
         ("the QOS", &spec.qos),
         ("the wckey", &spec.wckey),
+        ("the GPU binding", &spec.gpu_binding),
         ("the mail address", &spec.mail_user),
         ("the submitting host's name", &process.submit_host),
     ];

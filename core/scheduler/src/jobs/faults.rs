@@ -57,7 +57,7 @@ impl Scheduler {
         }
         let node = self.cluster.node(index).name().to_owned();
         let has_script =
-            job.spec.kind == JobKind::Batch && run.shares.first().is_some_and(|it| it.node == node);
+            job.spec.kind == JobKind::Batch && run.script_share().is_some_and(|it| it.node == node);
         let can_go_on = job.ending.is_none() && !has_script && self.nodes_of(&job).len() > 1;
         if job.spec.survive_node_failure && can_go_on {
             self.explain(&job, format!("the job goes on without node {node}: {finding}").into());
@@ -84,7 +84,7 @@ impl Scheduler {
         let job = self.jobs.get(end.attempt.job).filter(|job| job.attempt() == end.attempt);
         let job = job.filter(|job| has_failed && job.ending.is_none())?.clone();
         let run = job.run.as_ref()?;
-        run.shares.first().filter(|share| share.node == node && !share.released)?;
+        run.script_share().filter(|share| share.node == node && !share.released)?;
         let (node, finding) = run.shares.iter().find_map(|share| {
             let node = self.cluster.node(self.cluster.index_of(&share.node)?);
             let cause = node.record.health.withheld.iter().find(|cause| {
@@ -116,7 +116,7 @@ impl Scheduler {
     /// Adds a line to the error file of the job's script, if that still runs or has only just ended.
     pub(super) fn explain(&mut self, job: &Job, words: Text) {
         let leader = self.jobs.get(job.leader()).map_or(job, |leader| leader);
-        let first = leader.run.as_ref().and_then(|run| run.shares.first());
+        let first = leader.run.as_ref().and_then(|run| run.script_share());
         let first = first.filter(|share| leader.spec.kind == JobKind::Batch && !share.released);
         if let Some(index) = first.and_then(|share| self.cluster.index_of(&share.node)) {
             let attempt = leader.attempt();

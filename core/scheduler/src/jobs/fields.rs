@@ -27,6 +27,7 @@ pub fn change_request(spec: &mut JobSpec, update: &JobUpdate) {
 
     let resources = Arc::make_mut(&mut spec.resources);
     set(&mut resources.nodes, &update.nodes);
+    assign(&mut resources.node_counts, &update.nodes.map(|_| Default::default()));
     set(&mut resources.tasks, &update.tasks);
     set(&mut resources.tasks_per_node, &update.tasks_per_node);
     set(&mut resources.cpus_per_task, &update.cpus_per_task);

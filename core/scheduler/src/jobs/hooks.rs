@@ -6,14 +6,14 @@ use skerry_model::{AttemptEnd, AttemptId, ControllerHook, EndCause, Ending, Hold
 use skerry_model::{IndexSet, Job, JobId, JobKind, JobState, Reason, RunHooks, StepStop, Text};
 
 use super::faults::may_requeue;
-use super::lifecycle::position_on;
+use super::lifecycle::{position_on, runs_script};
 use crate::cluster::NodeIndex;
 use crate::{Effect, Scheduler};
 
 /// Whether a prolog elsewhere keeps the job from being launched on its node at `position`.
 pub(crate) fn holds_back(job: &Job, position: usize) -> bool {
     job.run.as_ref().is_some_and(|run| {
-        let has_script = job.spec.kind == JobKind::Batch && position == 0;
+        let has_script = runs_script(job, position);
         run.hooks.on_controller.is_some() || has_script && !run.hooks.awaited_prologs.is_empty()
     })
 }
@@ -27,14 +27,16 @@ impl Scheduler {
     pub(super) fn start_prologs(&mut self, job: &mut Job) {
         let (hooks, Some(run)) = (&self.settings.hooks, job.run.as_deref_mut()) else { return };
         // A step waits for the prolog of each of its nodes by itself.
-        let first_awaited = match job.spec.kind {
+        let exempt = match job.spec.kind {
             _ if hooks.node.prologs.is_empty() || job.spec.process.is_step => None,
-            JobKind::Batch => hooks.flags.defer_batch.then_some(1),
-            _ => (hooks.flags.alloc && !hooks.flags.no_hold).then_some(0),
+            JobKind::Batch => {
+                hooks.flags.defer_batch.then(|| IndexSet::single(run.script_position))
+            }
+            _ => (hooks.flags.alloc && !hooks.flags.no_hold).then(IndexSet::default),
         };
-        if let Some(first) = first_awaited {
+        if let Some(exempt) = exempt {
             let all = IndexSet::first_n(run.shares.len().try_into().unwrap_or(u32::MAX));
-            run.hooks.awaited_prologs = all.difference(&IndexSet::first_n(first));
+            run.hooks.awaited_prologs = all.difference(&exempt);
         }
         if !hooks.controller_prologs.is_empty() {
             self.start_hook(job, ControllerHook::Prolog);
@@ -97,11 +99,12 @@ impl Scheduler {
 
     fn stop_awaiting(&mut self, id: JobId, positions: &IndexSet) {
         let Some(mut job) = self.take(id) else { return };
-        let was_deferred = holds_back(&job, 0);
+        let was_deferred =
+            job.run.as_ref().is_some_and(|run| holds_back(&job, run.script_position as usize));
         if let Some(run) = job.run.as_deref_mut() {
             run.hooks.awaited_prologs = run.hooks.awaited_prologs.difference(positions);
         }
-        let first = job.run.as_ref().and_then(|run| run.shares.first()).filter(|_| was_deferred);
+        let first = job.run.as_ref().and_then(|run| run.script_share()).filter(|_| was_deferred);
         if let Some(node) = first.and_then(|share| self.cluster.index_of(&share.node)) {
             self.launch(&job, Some(node));
             self.step_room.insert(id);

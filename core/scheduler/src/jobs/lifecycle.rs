@@ -21,8 +21,9 @@ pub(super) fn position_on(job: &Job, node: &str) -> Option<usize> {
     job.run.as_ref()?.shares.iter().position(|share| share.node == node && !share.released)
 }
 
-fn runs_script(job: &Job, position: usize) -> bool {
-    job.spec.kind == JobKind::Batch && position == 0
+pub(super) fn runs_script(job: &Job, position: usize) -> bool {
+    job.spec.kind == JobKind::Batch
+        && job.run.as_ref().is_some_and(|run| run.script_position as usize == position)
 }
 
 /// The ending of a job whose work ended by itself.
@@ -60,6 +61,7 @@ impl Scheduler {
             started: self.now,
             billing: None,
             priority: self.priorities.to_record(&job, partition),
+            script_position: self.script_position(&job.spec, &placement),
             shares: placement.into_iter().map(|(_, share)| share).collect(),
             suspension_changed: None,
             time_suspended: Duration::ZERO,
@@ -128,9 +130,10 @@ impl Scheduler {
                 tasks_per_node: tasks_per_node.clone(),
                 cpus_per_node: cpus_per_node.clone(),
                 position,
+                script_position: run.script_position,
                 share: share.clone(),
                 clock: self.clock_of(job),
-                components: if position == 0 {
+                components: if position == run.script_position {
                     self.components_for_launch(job)
                 } else {
                     Vec::new()

@@ -2,6 +2,7 @@
 
 mod accept;
 mod actions;
+mod alternatives;
 mod array;
 mod components;
 mod control;
@@ -17,6 +18,7 @@ mod lifecycle;
 mod lookup;
 mod mail;
 mod notify;
+mod script_node;
 mod scriptless;
 mod shrink;
 mod standing;

@@ -12,6 +12,7 @@ use crate::Scheduler;
 fn fit_request(resources: &mut Resources, run: &Run) {
     let totals = run.totals();
     resources.nodes = Some(NodeRange { min: totals.nodes, max: totals.nodes });
+    resources.node_counts = Default::default();
     resources.tasks = resources.tasks.map(|_| totals.tasks);
     if let Some(gpus) = &mut resources.gpus_per_job {
         gpus.count = Some(gpus.amount().min(totals.gpus.into()));
@@ -51,6 +52,11 @@ impl Scheduler {
         if let Some(first) = held.first().filter(|first| !kept.contains(*first)) {
             return misnamed(format!("the job must keep its first node, {first}"));
         }
+        if let Some(share) =
+            run.script_share().filter(|it| !it.released && !kept.contains(&it.node))
+        {
+            return misnamed(format!("the job must keep {}, where its script runs", share.node));
+        }
         let (code, cause) = match job.state {
             _ if kept.len() == held.len() => return Ok(None),
             _ if !caller.is_admin && !self.settings.policy.user_shrink => {
@@ -73,6 +79,8 @@ impl Scheduler {
         self.close_spell(job.id);
         let Some(run) = job.run.as_deref_mut() else { return };
         let is_leaving = |share: &mut NodeShare| !kept.contains(&share.node);
+        let before_script = run.shares.iter().take(run.script_position as usize);
+        run.script_position = before_script.filter(|it| kept.contains(&it.node)).count() as u32;
         let leaving = Vec::from_iter(run.shares.extract_if(.., is_leaving));
         run.resized = Some(self.now);
         run.full_request.get_or_insert_with(|| job.spec.resources.clone());

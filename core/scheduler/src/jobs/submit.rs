@@ -6,10 +6,14 @@ use skerry_model::{ArrayMember, ArrayRequest, ArrayShape, ArrayTasks, Caller, Es
 use skerry_model::{Job, JobKind, JobSpec, JobState, Refusal, RefusalCode};
 
 use super::accept::{check_access, check_form};
+use super::script_node::check_script_features;
 use crate::{Accepted, Scheduler, Submission};
+
+const PRIORITY_IGNORED: &str = "--priority is ignored: only an operator can set a job's priority";
 
 impl Scheduler {
     pub fn submit(&mut self, submission: Submission) -> Result<Accepted, Refusal> {
+        let submission = self.choose_among_alternatives(submission)?;
         let (jobs, warnings) = self.draft_all(submission)?;
         let first = self.next_job_id;
         // The first goes last: it may end at once, for a hopeless dependency, and take the rest along.
@@ -25,6 +29,7 @@ impl Scheduler {
     pub fn estimate(&mut self, submission: Submission) -> Result<Estimate, Refusal> {
         // Starting an array's task takes an id, so the queue is settled before the job is given one.
         self.settle_queue();
+        let submission = self.choose_among_alternatives(submission)?;
         let (jobs, _) = self.draft_all(submission)?;
         self.estimate_for(jobs)
     }
@@ -63,6 +68,11 @@ impl Scheduler {
         self.check_deadline(&owner.user, &mut spec)?;
         let warning = self.complete_request(&owner.user, &mut spec)?;
         self.check_reservation(&spec, &owner, caller, &groups)?;
+        check_script_features(&spec)?;
+        // As in Slurm, 0 asks for nothing, and anybody else's wish is passed over.
+        let priority = spec.priority.take().filter(|&priority| priority > 0);
+        let is_passed_over = priority.is_some() && !caller.is_admin;
+        let warning = warning.or(is_passed_over.then(|| PRIORITY_IGNORED.into()));
         let job = Job {
             id: self.next_job_id,
             owner: Arc::new(owner),
@@ -75,7 +85,7 @@ impl Scheduler {
             submitted: self.now,
             eligible: None,
             hold: hold.then_some(Hold::User),
-            fixed_priority: None,
+            fixed_priority: priority.filter(|_| caller.is_admin),
             site_factor: 0,
             admin_comment: Default::default(),
             requeue_cause: Default::default(),

@@ -1,8 +1,8 @@
 //! A request's many ways of counting nodes, tasks and GPUs, reduced to one.
 
-use skerry_model::limits::MAX_PER_NODE_COUNT;
+use skerry_model::limits::{MAX_NODE_COUNTS, MAX_PER_NODE_COUNT};
 use skerry_model::{
-    GresRequest, Megabytes, MemoryRequest, Refusal, RefusalCode, Resources, Totals,
+    GresRequest, IndexSet, Megabytes, MemoryRequest, Refusal, RefusalCode, Resources, Totals,
 };
 
 /// So many GPUs of one kind, or of any.
@@ -180,7 +180,24 @@ impl Need {
             };
             return Err(code.because(cause));
         }
-        Ok(self)
+        self.with_listed_counts(&resources.node_counts)
+    }
+
+    /// Moves the ends of the range to sizes that `--nodes` lists.
+    fn with_listed_counts(self, listed: &IndexSet) -> Result<Self, Refusal> {
+        if listed.is_empty() {
+            return Ok(self);
+        }
+        let (least, most) = (self.min_nodes, self.max_nodes);
+        let usable = listed.intersection(&IndexSet::from_ranges([least..=most]));
+        let cause = match usable.first().zip(usable.last()) {
+            _ if listed.len() > MAX_NODE_COUNTS => {
+                format!("--nodes lists more than {MAX_NODE_COUNTS} sizes")
+            }
+            Some((min_nodes, max_nodes)) => return Ok(Self { min_nodes, max_nodes, ..self }),
+            None => format!("it can use {least} to {most} nodes, and --nodes allows {listed}"),
+        };
+        Err(RefusalCode::InvalidNodeCount.because(cause))
     }
 
     pub fn total_gpus(&self) -> Option<u32> {

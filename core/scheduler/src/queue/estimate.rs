@@ -147,6 +147,12 @@ impl Scheduler {
         self.pass_on_trial(None).would_start.filter(is_own)
     }
 
+    /// Whether the next pass would start these jobs, which are free to start and not in the table.
+    pub(crate) fn would_start_at_once(&mut self, jobs: &[Job]) -> bool {
+        let Some(first) = jobs.first() else { return false };
+        self.with_jobs_in_place(jobs, |this| this.seats_on_trial(first.id).is_some())
+    }
+
     /// For `--test-only`. As in Slurm, holds and dependencies are left out of account.
     pub(crate) fn estimate_for(&mut self, mut jobs: Vec<Job>) -> Result<Estimate, Refusal> {
         let from = jobs.iter().filter_map(|job| job.spec.begin).fold(self.now, Timestamp::max);

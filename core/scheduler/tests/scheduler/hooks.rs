@@ -5,7 +5,7 @@ use skerry_model::{AttemptEnd, ControllerHook, EndCause, EpilogReport, ExitStatu
 use skerry_model::{JobState, MailEvent};
 use skerry_scheduler::Effect;
 
-use crate::rig::{ALICE, Rig};
+use crate::rig::{ALICE, Rig, submission};
 
 fn fail_prolog(rig: &mut Rig, node: &str, job: &str) {
     let attempt = rig.view(job).job.attempt();
@@ -135,6 +135,23 @@ fn a_deferred_script_waits_for_no_prolog_that_has_been_removed() {
     rig.scheduler.reconfigure(Arc::new(crate::rig::settings()));
     rig.settle();
     assert_eq!(launched(&rig), ["n2", "n3", "n1"]);
+}
+
+#[test]
+fn a_deferred_script_waits_wherever_batch_has_put_it() {
+    let mut rig = Rig::with(|settings| {
+        (settings.hooks.node.prologs, settings.hooks.flags.defer_batch) = (vec!["/p".into()], true);
+    });
+    let mut job = submission(ALICE, "nodes=3 constraint=a100|v100 nodelist=n[1-3]");
+    job.spec.script_features = "v100".parse().ok();
+    rig.scheduler.submit(job).unwrap();
+    rig.settle();
+    assert_eq!(launched(&rig), ["n1", "n2"]);
+    for node in ["n1", "n2"] {
+        rig.scheduler.prolog_ended(node, rig.view("1").job.attempt());
+    }
+    rig.settle();
+    assert_eq!(launched(&rig), ["n1", "n2", "n3"]);
 }
 
 #[test]

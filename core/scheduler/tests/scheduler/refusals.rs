@@ -68,6 +68,18 @@ fn enforced_limits_refuse_at_once() {
 }
 
 #[test]
+fn only_an_operator_submits_with_a_priority() {
+    let mut rig = Rig::new();
+    for (caller, job, fixed, warnings) in [(ALICE, "1", None, 1), (ROOT, "2", Some(7), 0)] {
+        let mut asked = submission(caller, "");
+        asked.spec.priority = Some(7);
+        assert_eq!(rig.scheduler.submit(asked).unwrap().warnings.len(), warnings);
+        rig.settle();
+        assert_eq!(rig.view(job).job.fixed_priority, fixed);
+    }
+}
+
+#[test]
 fn partitions_keep_out_whom_they_should() {
     let mut rig = Rig::with(|settings| settings.partitions[1].allow_groups = vec!["lab".into()]);
     assert_eq!(rig.try_submit(ALICE, "partition=debug").unwrap_err().code, GroupNotPermitted);

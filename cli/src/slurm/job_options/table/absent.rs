@@ -1,6 +1,6 @@
 //! The rows for Slurm's options that have no counterpart. Each says why in place of its help.
 
-use super::{ALLOCATORS, BATCH, INTERACTIVE};
+use super::{ALLOCATORS, INTERACTIVE};
 use crate::slurm::job_options::rule::Submitter::{Salloc, Sbatch, Srun};
 use crate::slurm::job_options::rule::Support::Needless;
 use crate::slurm::job_options::rule::Variable::{Each, Of};
@@ -25,20 +25,13 @@ pub const NEEDLESS: &[Row] = &[
 
 #[rustfmt::skip]
 pub const UNSUPPORTED: &[Row] = &[
-    value(&["autocomplete"], "WORD", "`skerry completions` writes completions for the shell"),
-    value(&["batch"], "FEATURES", "the script always runs on the job's first node").only(BATCH)
-        .reads(&[Each("BATCH")]),
     value(&["bb"], "SPEC", "there are no burst buffers").reads(&[Each("BURST_BUFFER")]),
     value(&["bbf"], "FILE", "there are no burst buffers"),
     value(&["container"], "BUNDLE", "start the container from the script").reads(&[Of(Sbatch, "SBATCH_CONTAINER"), Of(Salloc, "SALLOC_CONTAINER"), Of(Srun, "SRUN_CONTAINER")]),
     value(&["container-id"], "ID", "start the container from the script").reads(&[Of(Sbatch, "SBATCH_CONTAINER_ID"), Of(Salloc, "SALLOC_CONTAINER_ID"), Of(Srun, "SRUN_CONTAINER_ID")]),
     value(&["context"], "CONTEXT", "jobs get no SELinux context"),
-    value(&["extra"], "TEXT", "use --comment for a note, and --constraint to choose nodes"),
-    value(&["gid"], "GROUP", "submit as that group, with sg").only(BATCH),
     value(&["mcs-label"], "LABEL", "there are no security categories"),
-    value(&["priority"], "N", "use --nice, or `scontrol update` as an administrator"),
     flag(&["reboot"], "nodes are never rebooted for a job"),
     optional(&["resv-ports"], "N", "ports are not reserved").only(ALLOCATORS),
-    value(&["uid"], "USER", "submit as that user, with runuser or sudo").only(BATCH),
     optional(&["x11"], "NODES", "use ssh -X to a node of the job").only(INTERACTIVE),
 ];

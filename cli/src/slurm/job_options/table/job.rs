@@ -9,7 +9,7 @@ use crate::slurm::job_options::rule::Submitter::{Salloc, Sbatch, Srun};
 use crate::slurm::job_options::rule::Support::CommandLineOnly;
 use crate::slurm::job_options::rule::Variable::{Each, Of, Shared};
 use crate::slurm::job_options::rule::{Row, flag, optional, value};
-use crate::slurm::job_options::{step, syntax};
+use crate::slurm::job_options::{privileged, step, syntax};
 use crate::slurm::values::parse_signal;
 
 #[rustfmt::skip]
@@ -26,7 +26,7 @@ pub const IDENTITY: &[Row] = &[
     value(&["account"], "NAME", "The account to charge").letter(b'A')
         .reads(&[Each("ACCOUNT")])
         .sets(|job, value| set(&mut job.spec.account, value.label()?)),
-    value(&["qos"], "NAME", "The quality of service").letter(b'q')
+    value(&["qos"], "NAMES", "The quality of service; of a list, the one that starts it first").letter(b'q')
         .reads(&[Each("QOS")])
         .sets(|job, value| set(&mut job.spec.qos, value.label()?)),
     value(&["wckey"], "KEY", "A label for reports")
@@ -34,6 +34,12 @@ pub const IDENTITY: &[Row] = &[
         .sets(|job, value| set(&mut job.spec.wckey, value.label()?)),
     value(&["comment"], "TEXT", "A note to keep with the job")
         .sets(|job, value| set(&mut job.spec.comment, value.label()?)),
+    value(&["extra"], "TEXT", "A second note, for tools; it chooses no nodes")
+        .sets(|job, value| set(&mut job.spec.extra, value.label()?)),
+    value(&["uid"], "USER", "As root: submit as this user").only(BATCH)
+        .sets(|job, value| set(&mut job.conduct.user, privileged::user(value)?)),
+    value(&["gid"], "GROUP", "As root: submit as this group").only(BATCH)
+        .sets(|job, value| set(&mut job.conduct.group, privileged::group(value)?)),
     value(&["mail-type"], "EVENTS", "When to send mail: BEGIN, END, FAIL, REQUEUE, TIME_LIMIT, ALL")
         .sets(syntax::add_mail_events),
     value(&["mail-user"], "ADDRESS", "Where to send mail")
@@ -68,6 +74,8 @@ pub const TIMING: &[Row] = &[
         .sets(|job, _| set(&mut job.hold, true)),
     optional(&["nice"], "N", "Lower the job's priority by N (default 100)")
         .sets(|job, value| set(&mut job.spec.nice, syntax::nice(value)?)),
+    value(&["priority"], "N|TOP", "As an operator: give the job this priority")
+        .sets(|job, value| set(&mut job.spec.priority, privileged::priority(value)?)),
     flag(&["requeue"], "Let the job run again, as after a node's failure").only(BATCH)
         .reads(&[Each("REQUEUE")])
         .sets(|job, _| set(&mut job.spec.requeue, true)),
@@ -80,7 +88,7 @@ pub const TIMING: &[Row] = &[
             let choices = [("", true), ("set", true), ("off", false), ("no", false)];
             set(&mut job.spec.survive_node_failure, value.choice(&choices)?)
         }),
-    value(&["reservation"], "NAME", "Run on the nodes of this reservation")
+    value(&["reservation"], "NAMES", "Run in this reservation; of a list, the one that starts it first")
         .reads(&[Each("RESERVATION")])
         .sets(|job, value| set(&mut job.spec.reservation, value.string())),
 ];
@@ -144,9 +152,10 @@ pub const CONDUCT: &[Row] = &[
     flag(&["verbose"], "List the options in force").letter(b'v')
         .reads(&[Each("DEBUG")])
         .sets(|job, _| set(&mut job.conduct.verbose, true)),
-    flag(&["ignore-pbs"], "Do not warn about #PBS and #BSUB lines, which are never read")
+    flag(&["ignore-pbs"], "Do not read the script's #PBS and #BSUB lines")
         .only(BATCH).reads(&[Each("IGNORE_PBS")])
         .sets(|job, _| set(&mut job.conduct.ignore_foreign_directives, true)),
+    value(&["autocomplete"], "TEXT", "List the options that hold this text, for a shell").is(CommandLineOnly),
     flag(&["help"], "Show this help").letter(b'h').is(CommandLineOnly),
     flag(&["usage"], "List the options' names").is(CommandLineOnly),
     flag(&["version"], "Show the version").letter(b'V').is(CommandLineOnly),

@@ -2,17 +2,18 @@
 
 use skerry_model::{GpuModels, GpuTopology, Megabytes};
 
-use super::set;
+use super::{BATCH, set};
+use crate::slurm::job_options::per_task::TaskShare;
 use crate::slurm::job_options::rule::Submitter::Srun;
 use crate::slurm::job_options::rule::Variable::{Each, Of, Shared};
 use crate::slurm::job_options::rule::{Row, flag, optional, value};
-use crate::slurm::job_options::{binding, nodes, step_defaults, syntax};
+use crate::slurm::job_options::{binding, frequency, nodes, step_defaults, syntax};
 
 #[rustfmt::skip]
 pub const NODES: &[Row] = &[
-    value(&["nodes"], "MIN[-MAX]", "The number of nodes").letter(b'N')
+    value(&["nodes"], "MIN[-MAX]", "The number of nodes, or the numbers that will do, as in 1,2,4 or 2-8:2").letter(b'N')
         .reads(&[Of(Srun, "SLURM_NNODES"), Of(Srun, "SLURM_JOB_NUM_NODES")])
-        .sets(|job, value| set(&mut job.resources.nodes, syntax::node_range(value)?)),
+        .sets(syntax::set_nodes),
     flag(&["use-min-nodes"], "Of a range, take the fewest nodes rather than the most")
         .reads(&[Each("USE_MIN_NODES")])
         .sets(|job, _| set(&mut job.resources.fewest_nodes, true)),
@@ -30,6 +31,9 @@ pub const NODES: &[Row] = &[
         .sets(|job, value| set(&mut job.constraint, value.string())),
     value(&["prefer"], "FEATURES", "Try these features before those of --constraint")
         .sets(|job, value| set(&mut job.prefer, value.string())),
+    value(&["batch"], "FEATURES", "Run the script on a node with these features of --constraint").only(BATCH)
+        .reads(&[Each("BATCH")])
+        .sets(|job, value| set(&mut job.script_features, value.string())),
     flag(&["contiguous"], "Use nodes that are neighbours in the cluster's order")
         .sets(|job, _| set(&mut job.resources.contiguous, true)),
     value(&["switches"], "N[@TIME]", "Wait up to TIME for nodes under at most N leaf switches")
@@ -72,9 +76,9 @@ pub const TASKS: &[Row] = &[
     value(&["cpus-per-task"], "N", "CPUs for each task").letter(b'c')
         .reads(&[Of(Srun, "SLURM_CPUS_PER_TASK")])
         .sets(|job, value| set(&mut job.resources.cpus_per_task, value.count_per_node()?)),
-    value(&["tres-per-task"], "LIST", "CPUs and GPUs for each task, as in cpu=4,gres/gpu=1")
+    value(&["tres-per-task"], "LIST", "CPUs, GPUs, licenses and the like for each task, as in cpu=4,gres/gpu=1")
         .reads(&[Each("TRES_PER_TASK")])
-        .sets(|job, value| set(&mut job.task_share, syntax::task_share(value)?)),
+        .sets(|job, value| set(&mut job.task_share, TaskShare::read(value)?)),
     flag(&["overcommit"], "Let a node's tasks share the CPUs of one").letter(b'O')
         .reads(&[Each("OVERCOMMIT")])
         .sets(|job, _| set(&mut job.resources.overcommit, true)),
@@ -97,7 +101,7 @@ pub const TASKS: &[Row] = &[
 
 #[rustfmt::skip]
 pub const GPUS: &[Row] = &[
-    value(&["gres"], "LIST", "Resources on each node, as in gpu:4 or gpu:a100:8")
+    value(&["gres"], "LIST", "Resources on each node, as in gpu:4 or gpu:a100:8; `help` lists them")
         .reads(&[Each("GRES"), Of(Srun, "SLURM_STEP_GRES")])
         .sets(|job, value| set(&mut job.gpus.gres, value.string())),
     value(&["gpus"], "[TYPE:]N", "GPUs for the whole job").letter(b'G')
@@ -149,10 +153,10 @@ pub const STEPS: &[Row] = &[
         .reads(&[Each("TRES_BIND")]).sets(step_defaults::resource_binding),
     value(&["mem-bind"], "BINDING", "Which NUMA nodes hold each task's memory, as in local")
         .reads(&[Each("MEM_BIND")]).sets(binding::memory),
-    value(&["cpu-freq"], "FREQUENCY", "The CPUs' frequency or governor")
-        .reads(&[Shared("SLURM_CPU_FREQ_REQ")]).sets(step_defaults::cpu_frequency),
-    value(&["gpu-freq"], "FREQUENCY", "The GPUs' frequency")
-        .reads(&[Each("GPU_FREQ")]).sets(step_defaults::gpu_frequency),
+    value(&["cpu-freq"], "FREQUENCY", "Only sets SLURM_CPU_FREQ_REQ: frequencies are not managed")
+        .reads(&[Shared("SLURM_CPU_FREQ_REQ")]).sets(frequency::of_cpus),
+    value(&["gpu-freq"], "FREQUENCY", "Only sets SLURM_GPU_FREQ: frequencies are not managed")
+        .reads(&[Each("GPU_FREQ")]).sets(frequency::of_gpus),
     optional(&["oom-kill-step"], "0|1", "End a whole step when one task runs out of memory")
         .reads(&[Shared("SLURM_OOM_KILL_STEP"), Of(Srun, "SLURM_OOMKILLSTEP")]).sets(step_defaults::out_of_memory_kill),
 ];

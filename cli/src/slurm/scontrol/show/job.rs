@@ -131,6 +131,7 @@ fn node_count(view: &JobView) -> String {
         || resources.cpus_per_task > Some(1);
     match resources.nodes {
         _ if view.job.state != JobState::Pending => least.to_string(),
+        Some(_) if !resources.node_counts.is_empty() => resources.node_counts.to_string(),
         Some(range) => format!("{least}-{}", range.max.max(least)),
         None if is_implied => least.to_string(),
         None => format!("{least}-{least}"),
@@ -154,7 +155,8 @@ fn placement(record: &mut Record, view: &JobView) {
         .line()
         .field("NodeList", or(job.run.as_ref().map(|run| run.nodes()), ""))
         .optional("SchedNodeList", named(&view.planned_nodes));
-    record.line().optional("BatchHost", shown::batch_host(job));
+    let features = job.spec.script_features.as_ref().map(|it| Text::from(it.to_string()));
+    record.line().optional("BatchFeatures", features).optional("BatchHost", shown::batch_host(job));
     let (cores, threads) = (any(asked.cores_per_socket), any(asked.threads_per_core));
     record
         .line()
@@ -249,7 +251,7 @@ fn extras(record: &mut Record, view: &JobView) {
     }
     record.line().optional("CpusPerTres", tres::cpus_per_tres(asked));
     record.line().optional("MemPerTres", tres::memory_per_tres(asked));
-    record.line().optional("TresBind", tres::bind(asked));
+    record.line().optional("TresBind", tres::job_bind(spec));
     record.line().optional("TresPerJob", tres::per_job(asked));
     record.line().optional("TresPerNode", tres::per_node(asked));
     record.line().optional("TresPerSocket", tres::per_socket(asked));

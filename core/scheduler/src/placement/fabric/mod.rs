@@ -112,6 +112,9 @@ impl Search<'_> {
     /// Of a range of node counts, takes the largest that keeps within the bounds.
     fn in_island<'a>(&self, offers: &[Offer<'a>]) -> Option<Choice<'a>> {
         let (need, step) = (&self.goal.need, self.segment());
+        if !self.goal.demand.resources.node_counts.is_empty() {
+            return self.of_listed_count(offers);
+        }
         if !need.wants_most_nodes {
             return self.closest(&self.goal, offers);
         }
@@ -125,6 +128,20 @@ impl Search<'_> {
             let fewer = (least < most).then(|| least..=most - 1)?;
             of(largest(fewer, |steps| of(steps).is_some()))
         })
+    }
+
+    /// The largest of the sizes in `--nodes` that can be had, or the smallest if fewest are wanted.
+    fn of_listed_count<'a>(&self, offers: &[Offer<'a>]) -> Option<Choice<'a>> {
+        let need = &self.goal.need;
+        let possible = need.min_nodes..=need.max_nodes.min(offers.len() as u32);
+        let is_usable =
+            |count: &u32| possible.contains(count) && count.is_multiple_of(self.segment());
+        let mut counts =
+            Vec::from_iter(self.goal.demand.resources.node_counts.iter().filter(is_usable));
+        if need.wants_most_nodes {
+            counts.reverse();
+        }
+        counts.into_iter().find_map(|count| self.closest(&self.goal.with_node_count(count), offers))
     }
 
     /// The fewest blocks and leaves, and those in the smallest neighbourhood that has as few.
