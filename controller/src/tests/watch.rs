@@ -1,5 +1,7 @@
 //! The subscriptions, as a caller of the API meets them.
 
+use std::time::Duration;
+
 use skerry_config::Private;
 use skerry_model::{JobAction, JobState, JobView, RefusalCode};
 use skerry_proto::v1::controller_client::ControllerClient;
@@ -8,7 +10,7 @@ use tonic::Streaming;
 
 use super::agent::{Agent, Credentials};
 use super::guards::{ALICE, BOB, by};
-use super::harness::{Cluster, job, naming, refusal, soon};
+use super::harness::{Cluster, eventually, fresh_key, job, naming, refusal, soon};
 
 fn held() -> v1::SubmitRequest {
     v1::SubmitRequest { hold: true, ..job("a") }
@@ -162,6 +164,30 @@ async fn private_data_hides_jobs_tenants_and_nodes() {
             assert_eq!(refusal(stream.message().await.unwrap_err()), unknown);
         }
     }
+}
+
+#[tokio::test]
+async fn private_usage_hides_others_jobs_once_they_have_left_the_queues_listing() {
+    let cluster = Cluster::with(|settings, _| {
+        settings.private_data.extend([Private::Usage]);
+        settings.controller.finished_job_age = Duration::ZERO;
+    })
+    .await;
+    let _agent = Agent::join(&cluster).await;
+    let mut client = ControllerClient::new(Credentials::enrol(&cluster, "n2").await.channel());
+    client.submit(by(ALICE, held())).await.unwrap();
+    let mut early = client.watch_jobs(by(BOB, about(&["1"]))).await.unwrap().into_inner();
+    assert_eq!(next(&mut early).await.unwrap(), "1:PD");
+    let (filter, action) = (naming("1").to_wire(), JobAction::Cancel.to_wire());
+    let cancel = v1::ControlJobsRequest { request_key: fresh_key(), filter, action };
+    client.control_jobs(by(ALICE, cancel)).await.unwrap();
+    assert_eq!(next(&mut early).await.unwrap(), "1:CA");
+
+    eventually(async || cluster.states(naming("1")).await.err()).await;
+    let mut late = client.watch_jobs(by(BOB, about(&["1"]))).await.unwrap().into_inner();
+    assert_eq!(refusal(late.message().await.unwrap_err()).code, RefusalCode::InvalidJobId);
+    let mut own = client.watch_jobs(by(ALICE, about(&["1"]))).await.unwrap().into_inner();
+    assert_eq!(next(&mut own).await.unwrap(), "1:CA");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use prost::Message;
-use skerry_model::{JobFilter, JobId, JobRef, JobState, JobView, RefusalCode, Timestamp};
+use skerry_model::{Job, JobFilter, JobId, JobRef, JobState, JobView, RefusalCode, Timestamp};
 use skerry_proto::v1;
 use tonic::Status;
 
@@ -38,6 +38,8 @@ struct Progress {
     live: Told,
     finished: BTreeSet<JobId>,
     is_first: bool,
+    /// What ended before this had left `squeue` when the watch began.
+    listed_since: Timestamp,
 }
 
 /// One round, with the view that it tells of.
@@ -45,6 +47,7 @@ struct Round {
     view: Arc<View>,
     history: FinishedJobs,
     reader: Reader,
+    listed_since: Timestamp,
 }
 
 #[derive(Default)]
@@ -83,10 +86,18 @@ impl Progress {
 }
 
 impl Round {
+    /// By the rule of `squeue` for a recent job, and by that of `sacct` for an older one.
+    fn shows_finished(&self, job: &Job) -> bool {
+        match job.ended().is_some_and(|at| at >= self.listed_since) {
+            true => self.reader.viewer.sees_job(job),
+            false => self.reader.viewer.sees_record(job),
+        }
+    }
+
     fn read(&self, ids: &[JobId], named: &[JobRef]) -> StoreResult<Vec<JobView>> {
         let mut views = Vec::new();
         for &id in ids {
-            let job = self.history.job(id)?.filter(|job| self.reader.viewer.sees_job(job));
+            let job = self.history.job(id)?.filter(|job| self.shows_finished(job));
             let job = job.and_then(|job| narrow(job, named));
             views.extend(job.map(|job| self.view.snapshot.view_finished(job)));
         }
@@ -153,7 +164,9 @@ impl Services {
         }
         let (named, (live, finished)) =
             (JobFilter { jobs, ..Default::default() }, Default::default());
-        let mut progress = Progress { named, live, finished, is_first: true };
+        let age = self.view().site.settings.controller.finished_job_age;
+        let listed_since = crate::now().minus(age);
+        let mut progress = Progress { named, live, finished, is_first: true, listed_since };
         let mut views = self.views.clone();
         loop {
             views.mark_unchanged();
@@ -185,7 +198,8 @@ impl Services {
         feed: &Feed<v1::JobChanges>,
     ) -> Result<(Progress, Duration), Status> {
         let (reader, view) = (self.reader(identity).await?, self.view());
-        let round = Arc::new(Round { history: self.history(&view, Timestamp(0)), view, reader });
+        let (history, listed_since) = (self.history(&view, Timestamp(0)), progress.listed_since);
+        let round = Arc::new(Round { view, history, reader, listed_since });
         let shared = round.clone();
         let advance = move || progress.advance(&shared).map(|found| (progress, found));
         let (advanced, rest) = self.watchers.work(advance).await;
