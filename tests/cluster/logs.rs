@@ -46,6 +46,24 @@ fn following_waits_for_the_start_goes_through_a_requeue_and_ends_with_the_job() 
 }
 
 #[test]
+fn a_cancelled_task_fails_its_own_follower_and_not_its_arrays() {
+    let cluster = cluster();
+    cluster.run("sbatch -Q -H -a 1-3 --wrap 'echo t$SLURM_ARRAY_TASK_ID'");
+    cluster.run("scontrol update jobid=1_2 timelimit=5; scancel 1_2");
+    let (mut whole, mut one) =
+        (cluster.spawn("skerry logs -f 1"), cluster.spawn("skerry logs -f 1_3"));
+    for following in [&mut whole, &mut one] {
+        assert!(next_line(following).starts_with("skerry: waiting for job 1_"));
+    }
+    cluster.run("scancel 1_3");
+    let said = output_of(one);
+    assert!(said.contains("before it had started") && said.ends_with("[exit 1]"), "{said}");
+    cluster.run("scontrol release 1");
+    let said = output_of(whole);
+    assert!(said.ends_with("==> 1_1 <==\nt1"), "{said}");
+}
+
+#[test]
 fn output_that_is_not_there_is_explained() {
     let cluster = cluster();
     cluster.run(

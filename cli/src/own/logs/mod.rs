@@ -130,7 +130,13 @@ fn has_begun(view: &JobView) -> bool {
 
 impl Session<'_> {
     async fn take_in(&mut self, round: JobRound) -> Result<()> {
-        round.gone.iter().for_each(|id| drop(self.followed.remove(id)));
+        let gone = Vec::from_iter(round.gone.iter().filter_map(|id| self.followed.remove(id)));
+        // A task that is cancelled while it waits leaves no record.
+        let is_all_gone = round.jobs.is_empty() && self.followed.is_empty() && self.done.is_empty();
+        if is_all_gone && gone.iter().any(|it| it.view.job.run.is_none()) {
+            bail!("job {} was cancelled before it had started", self.options.job);
+        }
+        let has_any_live = round.jobs.iter().any(|it| !it.job.state.is_finished());
         let has_any_run = round.jobs.iter().any(|it| has_begun(it) || it.job.restarts > 0);
         for view in round.jobs {
             let job = &view.job;
@@ -140,7 +146,9 @@ impl Session<'_> {
             if let Some(lack) = lack_of_files(job) {
                 bail!(lack);
             }
-            if self.is_first && !has_any_run {
+            // One cancelled task says nothing of those that still wait.
+            let speaks_for_all = !has_any_live || !job.state.is_finished();
+            if self.is_first && !has_any_run && speaks_for_all {
                 self.tell_of_wait(&view)?;
             }
             let before = self.followed.remove(&job.id);
