@@ -100,7 +100,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.given.contains_key(name)
     }
 

@@ -5,7 +5,23 @@ use std::ffi::CString;
 use nix::unistd::{self, Gid, Uid, User};
 
 use crate::slurm::failure::{Failure, Outcome};
-use crate::slurm::job_options::Conduct;
+use crate::slurm::job_options::{Conduct, Draft, USAGE_STATUS, Words};
+
+/// A script that root submits for somebody else may be theirs. So it does not get to choose whose
+/// job it is, or to have root read a file into the job's variables.
+pub fn check_script(scripted: &[Draft], command_line: &[Words<'_>]) -> Outcome<()> {
+    if !command_line.iter().any(|words| words.has("uid")) {
+        return Ok(());
+    }
+    for name in ["uid", "gid", "export-file"] {
+        if scripted.iter().any(|draft| draft.has(name)) {
+            let message = format!("a script that is submitted with --uid cannot give --{name}");
+            let failure = Failure::error(message).because("give it on the command line");
+            return Err(failure.with_status(USAGE_STATUS));
+        }
+    }
+    Ok(())
+}
 
 /// Call it when every file has been read, since the user may not be able to.
 pub fn assume(conduct: &Conduct) -> Outcome<()> {

@@ -108,6 +108,7 @@ fn read_options(
     };
     let header = directives::scan(script)?;
     let mut scripted = header.read(options, fresh)?;
+    identity::check_script(&scripted, command_line)?;
     scripted.resize_with(scripted.len().max(command_line.len()), fresh);
     let ignores_foreign = scripted.iter().any(|draft| draft.conduct.ignore_foreign_directives)
         || command_line.iter().any(|words| words.has("ignore-pbs"))

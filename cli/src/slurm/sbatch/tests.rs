@@ -72,6 +72,18 @@ fn a_component_inherits_labels_and_limits_but_not_its_shape() {
 }
 
 #[test]
+fn a_script_submitted_for_a_user_cannot_borrow_roots_rights() {
+    let is_root = nix::unistd::Uid::current().is_root();
+    for (option, is_for_root) in [("--uid=0", true), ("--gid=0", true), ("--export-file=x", false)]
+    {
+        let script = format!("#SBATCH -n1\n#SBATCH hetjob\n#SBATCH {option}\n");
+        let refused = format!("{:?}", read_all(&script, &[], "--uid=1").err().unwrap().lines);
+        let cause = if is_for_root && !is_root { "only permitted by root" } else { "cannot give" };
+        assert!(refused.contains(cause), "{refused}");
+    }
+}
+
+#[test]
 fn ignored_directives_are_pointed_out() {
     let body = "  #SBATCH -t 1\n##SBATCH -t 2\n#PBS -N x\nset -e\n#SBATCH -t 3\n#SBATCH is read by sbatch\n";
     assert_eq!(read(body, &[], "").unwrap().spec.time_limit, None);
