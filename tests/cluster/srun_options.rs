@@ -79,6 +79,10 @@ fn an_interactive_step_has_the_first_node_and_holds_up_no_other() {
         "salloc -Q -N2 --ntasks-per-node=2 --gpus-per-task=1 srun --interactive -E sh shell",
         "n1 4 2\ninteractive\nn1 n1 n2 n2",
     );
+    cluster.check(
+        "salloc -Q -N2 srun --interactive -E srun printenv SLURMD_NODENAME | sort | xargs",
+        "n1 n2",
+    );
 }
 
 #[test]

@@ -67,6 +67,10 @@ impl Inherited {
         self.0.iter().any(|(name, id)| name.starts_with(b"SLURM_JOB_ID_HET_GROUP_") && id == job)
     }
 
+    pub fn unset(&mut self, name: &[u8]) {
+        self.0.remove(name);
+    }
+
     pub fn overlay(&mut self, mut other: Self) {
         self.0.append(&mut other.0);
     }

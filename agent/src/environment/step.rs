@@ -45,6 +45,9 @@ pub fn of_step(
     inherited.apply(nic_choice(&inherited, job, site));
     inherited.apply(cpu_binding(&launch.cpu_bind));
     inherited.overlay(launch.overrides.clone().into());
+    for name in launch.overrides.iter().filter(|entry| !entry.contains(&b'=')) {
+        inherited.unset(name);
+    }
     inherited.into_list()
 }
 

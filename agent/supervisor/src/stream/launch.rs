@@ -40,6 +40,7 @@ pub struct StepLaunch {
     #[prost(message, optional, tag = "12")]
     pub propagate: Option<LimitNames>,
     /// Variables that win over the node's: those of `--preserve-env`, and of a heterogeneous step.
+    /// A name without `=` is unset.
     #[prost(bytes, repeated, tag = "30")]
     pub overrides: Vec<Vec<u8>>,
     /// From `--task-prolog` and `--task-epilog`. Empty is none.

@@ -193,7 +193,19 @@ impl<'a> Planner<'a> {
                 ("SLURM_PTY_WIN_ROW", shown(rows)),
             ]);
         }
-        table.iter().filter_map(|(name, value)| Some(assignment(name, value.as_ref()?))).collect()
+        let mut overrides: Vec<Vec<u8>> = table
+            .iter()
+            .filter_map(|(name, value)| Some(assignment(name, value.as_ref()?)))
+            .collect();
+        if granted.part.step.preserve_sizes && granted.part.step.interactive {
+            // An srun in the shell would take the shell's one task and node for the job's size.
+            for name in ["SLURM_NNODES", "SLURM_NPROCS", "SLURM_NTASKS"] {
+                if self.variables.get(name).is_none() {
+                    overrides.push(name.as_bytes().to_vec());
+                }
+            }
+        }
+        overrides
     }
 
     fn task(
