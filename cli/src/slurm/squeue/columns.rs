@@ -101,7 +101,7 @@ pub const JOB_COLUMNS: &[Column<JobRow>] = columns! { row: JobRow;
     _ "Wait4Switch" "WAIT4SWITCH" => short(row.resources().switches.and_then(|it| it.wait).unwrap_or_default());
     'O' "Contiguous" "CONTIGUOUS" => u8::from(row.resources().contiguous);
 
-    _ "tres-alloc" "TRES_ALLOC" => tres::allocated(&row.view.job).unwrap_or_else(|| show::requested_tres(&row.view));
+    _ "tres-alloc|tres" "TRES_ALLOC" => tres::allocated(&row.view.job).unwrap_or_else(|| show::requested_tres(&row.view));
     'b' "tres-per-node|Gres" "TRES_PER_NODE" => or(tres::per_node(row.resources()), "N/A");
     _ "tres-per-job" "TRES_PER_JOB" => or(tres::per_job(row.resources()), "N/A");
     _ "tres-per-socket" "TRES_PER_SOCKET" => or(tres::per_socket(row.resources()), "N/A");

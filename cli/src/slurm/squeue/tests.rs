@@ -80,6 +80,7 @@ fn requests_and_allocations_are_spelled_as_slurm_does() {
         resources.gpus_per_task = Some("gpu:1".parse().unwrap());
         (resources.cpus_per_task, resources.tasks_per_node) = (Some(3), Some(2));
     });
+    assert_eq!(listed(&["-Otres:"], vec![killed(2)]), ["cpu=4,mem=4G,node=2,billing=4,gres/gpu=4"]);
     let fields = "-OMinMemory:|,MinCPUs:|,tres-per-node:|,tres-per-task:|,tres-alloc:|,TimeLeft:";
     assert_eq!(
         listed(&[fields, "-Si"], vec![asking.clone(), killed(2)]),
