@@ -124,6 +124,8 @@ fn only_root_submits_as_another() {
     if nix::unistd::Uid::current().is_root() {
         cluster.check("sbatch -Q -H --gid=1 --wrap true; squeue -h -o '%U %G'", "0 1");
         assert!(cluster.sh("sbatch --uid=no-such --wrap true").contains("Invalid --uid"));
+        let mixed = cluster.sh("sbatch --uid=nobody : --uid=root --wrap true");
+        assert!(mixed.contains("must be the same for every component"), "{mixed}");
     } else {
         let refused = cluster.sh("sbatch --uid=root --wrap true");
         assert!(refused.contains("--uid only permitted by root user"), "{refused}");

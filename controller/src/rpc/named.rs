@@ -15,12 +15,18 @@ pub fn finished_ids(
     history: &FinishedJobs,
     references: &[JobRef],
 ) -> StoreResult<Vec<JobId>> {
-    let mut ids = Vec::new();
+    let (mut ids, mut distinct) = (Vec::new(), 0);
     for named @ JobRef { id, tasks, offset } in references {
         ids.extend(component_ids(snapshot, history, named)?);
         if offset.is_none() {
             ids.extend(tasks.is_none().then_some(*id));
             ids.extend(history.ids_of_array(*id, tasks.as_ref())?);
+        }
+        // Naming one large array many times must not cost memory each time.
+        if ids.len() > 2 * distinct {
+            ids.sort_unstable();
+            ids.dedup();
+            distinct = ids.len();
         }
     }
     Ok(ids)

@@ -23,6 +23,16 @@ pub fn check_script(scripted: &[Draft], command_line: &[Words<'_>]) -> Outcome<(
     Ok(())
 }
 
+/// A heterogeneous job has one owner.
+pub fn check_same(earlier: &Conduct, later: &Conduct) -> Outcome<()> {
+    let owner = |conduct: &Conduct| (conduct.user.as_ref().map(|user| user.uid), conduct.group);
+    if owner(earlier) == owner(later) {
+        return Ok(());
+    }
+    Err(Failure::error("--uid and --gid must be the same for every component")
+        .with_status(USAGE_STATUS))
+}
+
 /// Call it when every file has been read, since the user may not be able to.
 pub fn assume(conduct: &Conduct) -> Outcome<()> {
     let user = conduct.user.as_ref();

@@ -75,6 +75,9 @@ fn run(
         if draft.conduct.verbose && !draft.conduct.quiet {
             draft.notices.extend(draft.listing());
         }
+        if !requests.is_empty() {
+            identity::check_same(&conduct, &draft.conduct)?;
+        }
         requests.push(draft.settle(variables));
         draft.notices.iter().for_each(|notice| notice.print(NAME));
         // The last component has inherited all that steers the command.
