@@ -4,6 +4,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=skerry");
+    println!("cargo::rerun-if-changed=etcd");
     let services = [
         "skerry/v1/controller.proto",
         "skerry/v1/agent.proto",
@@ -13,7 +14,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let descriptors = std::path::Path::new(&std::env::var("OUT_DIR")?).join("services.bin");
     std::fs::write(descriptors, protox::compile(services, ["."])?.encode_to_vec())?;
 
-    let all = services.into_iter().chain(["skerry/store/v1/records.proto"]);
+    let all = services.into_iter().chain([
+        "skerry/store/v1/records.proto",
+        "skerry/store/v1/failover.proto",
+        "etcd/etcd.proto",
+    ]);
     // What holds a secret cannot be printed, and so cannot reach a log.
     let builder = tonic_prost_build::configure().skip_debug([".skerry.v1.JoinRequest"]);
     builder.compile_fds(protox::compile(all, ["."])?)?;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use skerry_config::Settings;
 use skerry_proto::dial::{RunDir, patiently};
 use skerry_proto::lobby::Lobby;
+use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tonic::transport::Server;
@@ -17,68 +18,100 @@ use tonic::transport::server::TcpIncoming;
 use crate::attendance::Attendance;
 use crate::identity::Authority;
 use crate::listen::{Listeners, SocketFile};
+use crate::records::position::{self, Source};
 use crate::records::{Contents, keys};
 use crate::rpc::Services;
-use crate::store::{Original, StateFolder, Store, TieredStore};
+use crate::store::{Original, StateFolder, Store, TieredStore, finish_replacement};
 use crate::view::Site;
 use crate::waiters::Waiters;
 use crate::writer::{Command, Pulse, Writer, WriterHandle};
-use crate::{now, off_thread};
+use crate::{Helm, now, off_thread};
 
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+pub const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 /// For pings on the TLS port, which clear away the connections of machines that have vanished.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 /// Connections that have yet to show a member's certificate, those in their handshake included.
-const MAX_STRANGERS: usize = 4096;
+pub const MAX_STRANGERS: usize = 4096;
 const CALLS_PER_CONNECTION: u32 = 10_000;
 /// How long the last answers may take to leave.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// Likewise where a standby is waiting, which can repeat them.
+const BRIEF_LAST_WORDS: Duration = Duration::from_millis(50);
+/// These only move bytes and read views, so more would cost memory and gain nothing.
+const MAX_SERVING_THREADS: usize = 8;
+/// For reading the history and looking up users.
+const MAX_BLOCKING_THREADS: usize = 32;
+
+pub fn serving_runtime() -> Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.min(MAX_SERVING_THREADS))
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .enable_all()
+        .build()
+        .context("cannot start threads")
+}
+
+pub fn claim_state(settings: &Settings) -> Result<StateFolder> {
+    StateFolder::claim(StateFolder::locate(settings.controller.files.state_dir.as_deref())?)
+}
+
+/// Opens the store for `start`. If either fails, the folder is left as it was.
+pub async fn resume<T>(
+    folder: StateFolder,
+    start: impl AsyncFnOnce(TieredStore) -> Result<T>,
+) -> Result<T> {
+    let failed = || format!("cannot resume from {}", folder.path().display());
+    crate::backup::check_restored(&folder).with_context(failed)?;
+    finish_replacement(&folder).with_context(failed)?;
+    // A disk that is nearly full must not keep the controller from starting.
+    let original = Original::keep(&folder).inspect_err(|error| {
+        tracing::warn!("opening the store with no copy to fall back on: {error}")
+    });
+    let started = async { start(TieredStore::open(folder.clone(), keys::is_history)?).await }.await;
+    if let (Err(_), Ok(original)) = (&started, original)
+        && let Err(error) = original.put_back()
+    {
+        tracing::error!("cannot put the store back as it was: {error}");
+    }
+    started.with_context(failed)
+}
 
 /// A controller that is serving.
 pub struct Controller {
     writer: WriterHandle,
     writer_thread: JoinHandle<()>,
-    pulse: Arc<Pulse>,
-    helm: Arc<crate::Helm>,
+    helm: Arc<Helm>,
     patrol: AbortHandle,
     /// They end when it is dropped.
     _doormen: JoinSet<Infallible>,
     servers: JoinSet<Result<(), tonic::transport::Error>>,
     /// Dropping it tells the servers to stop.
     serving: watch::Sender<()>,
-    socket_file: SocketFile,
+    socket_file: Arc<SocketFile>,
 }
 
 impl Controller {
     /// Blocks its thread while it loads the state.
     pub async fn start(settings: Settings, run_dir: &RunDir) -> Result<Self> {
-        let path = StateFolder::locate(settings.controller.files.state_dir.as_deref())?;
-        let folder = StateFolder::claim(path.clone())?;
+        let folder = claim_state(&settings)?;
         // Before loading, so that callers wait at the door instead of being turned away.
         let listeners = Listeners::bind(&settings.controller, run_dir)?;
-        let failed = || format!("cannot resume from {}", path.display());
-        crate::backup::check_restored(&folder).with_context(failed)?;
-        // A disk that is nearly full must not keep the controller from starting.
-        let original = Original::keep(&folder).inspect_err(|error| {
-            tracing::warn!("opening the store with no copy to fall back on: {error}")
-        });
-        let started = async {
-            let store = TieredStore::open(folder, keys::is_history)?;
-            Self::serve(settings, Arc::new(store), listeners).await
-        };
-        let started = started.await;
-        if let (Err(_), Ok(original)) = (&started, original)
-            && let Err(error) = original.put_back()
-        {
-            tracing::error!("cannot put the store back as it was: {error}");
-        }
-        started.with_context(failed)
+        resume(folder, async |store| {
+            crate::records::read_meta(&store)?;
+            if position::leave_log(&store)? == Some(Source::Leader) {
+                tracing::warn!("this state was a standby's, and lacks what it had yet to copy");
+            }
+            Self::serve(settings, Arc::new(store), listeners, Arc::default()).await
+        })
+        .await
     }
 
     pub(crate) async fn serve(
         settings: Settings,
         store: Arc<dyn Store>,
         listeners: Listeners,
+        helm: Arc<Helm>,
     ) -> Result<Self> {
         let Listeners { unix, socket_file, tcp, address, web } = listeners;
         let authority = Arc::new(Authority::open(&*store)?);
@@ -94,7 +127,7 @@ impl Controller {
             statistics.clone(),
             pulse.clone(),
         )?;
-        let helm = Arc::<crate::Helm>::default();
+        helm.watch_over(&pulse);
         let services = Services {
             writer: writer.clone(),
             views,
@@ -142,7 +175,6 @@ impl Controller {
         Ok(Self {
             writer,
             writer_thread,
-            pulse,
             helm,
             patrol,
             _doormen: doormen,
@@ -152,16 +184,21 @@ impl Controller {
         })
     }
 
-    pub fn pulse(&self) -> Arc<Pulse> {
-        self.pulse.clone()
-    }
-
-    pub fn helm(&self) -> Arc<crate::Helm> {
+    pub fn helm(&self) -> Arc<Helm> {
         self.helm.clone()
     }
 
     /// Then saves and answers what it has taken in. Running jobs go on.
-    pub async fn serve_until(mut self, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn serve_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        self.run(stop, LAST_WORDS).await.inspect(|()| tracing::info!("the controller has stopped"))
+    }
+
+    /// Likewise, for a leader.
+    pub(crate) async fn serve_term_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        self.run(stop, BRIEF_LAST_WORDS).await
+    }
+
+    async fn run(mut self, stop: impl Future<Output = ()>, last_words: Duration) -> Result<()> {
         let failure = tokio::select! {
             () = stop => None,
             () = self.writer.closed() => Some("its writer ended".into()),
@@ -173,11 +210,10 @@ impl Controller {
         drop(self.serving);
         self.writer.tell(Command::Stop).await.ok();
         off_thread(|| self.writer_thread.join()).await.ok();
-        tokio::time::timeout(LAST_WORDS, self.servers.join_all()).await.ok();
+        tokio::time::timeout(last_words, self.servers.join_all()).await.ok();
         if let Some(failure) = failure {
             bail!("the controller cannot go on: {failure}");
         }
-        tracing::info!("the controller has stopped");
         Ok(())
     }
 }

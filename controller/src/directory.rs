@@ -12,12 +12,14 @@ use crate::listen::interface;
 use crate::writer::SessionId;
 
 /// The way that a call came.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Route {
     /// Through the controller's own socket.
     Direct,
     /// Through this node's agent.
     Agent(Arc<str>),
+    /// Through a standby, on this connection.
+    Standby(skerry_proto::lobby::Ticket),
 }
 
 /// What an agent's latest session told. It outlasts the session, since the agent usually returns.
@@ -52,7 +54,11 @@ impl Directory {
 
     /// Whether a caller could have come that way at any time from `since` until now.
     pub fn has_held(&self, route: &Route, since: Instant) -> bool {
-        let Route::Agent(node) = route else { return true };
+        let node = match route {
+            Route::Direct => return true,
+            Route::Standby(connection) => return connection.is_open(),
+            Route::Agent(node) => node,
+        };
         let entries = self.0.borrow();
         entries.get(node).is_some_and(|entry| entry.session.is_some() && entry.began <= since)
     }
@@ -89,11 +95,9 @@ fn host(node: &NodeConfig, peer: Option<IpAddr>, settings: &Settings) -> String 
         return node.address.clone();
     };
     let is_open = !interface(&settings.controller).is_loopback();
-    match settings.controller.hosts.first() {
+    match settings.controller.own_host() {
         // The agent shares the controller's machine, which others know by another address.
-        Some(own) if peer.is_loopback() && is_open => {
-            own.address.as_ref().unwrap_or(&own.name).clone()
-        }
+        Some(own) if peer.is_loopback() && is_open => own.dialled().into(),
         _ => peer.to_string(),
     }
 }

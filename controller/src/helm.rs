@@ -1,12 +1,23 @@
-//! What administrators ask of the controller's process, which its command carries out.
+//! What passes between a serving controller and the process around it.
+
+use std::sync::{Arc, Mutex, Weak};
 
 use skerry_config::LogLevel;
-use tokio::sync::{Notify, watch};
+use skerry_proto::v1::ControllerStatus;
+use tokio::sync::watch;
+
+use crate::lock;
+use crate::writer::Pulse;
 
 #[derive(Default)]
 pub struct Helm {
     log_level: watch::Sender<LogLevel>,
-    shutdown: Notify,
+    is_shut_down: watch::Sender<bool>,
+    /// The writer's, while there is one.
+    pulse: Mutex<Weak<Pulse>>,
+    /// Empty for a single controller.
+    roster: Mutex<Vec<ControllerStatus>>,
+    successor: watch::Sender<Option<String>>,
 }
 
 impl Helm {
@@ -15,17 +26,57 @@ impl Helm {
     }
 
     pub(crate) fn shut_down(&self) {
-        self.shutdown.notify_one();
+        self.is_shut_down.send_replace(true);
+    }
+
+    /// Whether an administrator has told the controller to stop.
+    pub fn is_shut_down(&self) -> bool {
+        *self.is_shut_down.borrow()
     }
 
     /// Passes on each new level of the log, and returns once the controller is told to stop.
     pub async fn follow(&self, mut set_log_level: impl FnMut(LogLevel)) {
-        let mut levels = self.log_level.subscribe();
+        let (mut levels, mut is_shut_down) =
+            (self.log_level.subscribe(), self.is_shut_down.subscribe());
         loop {
             tokio::select! {
-                () = self.shutdown.notified() => return,
+                _ = is_shut_down.wait_for(|&is| is) => return,
                 Ok(()) = levels.changed() => set_log_level(*levels.borrow_and_update()),
             }
         }
+    }
+
+    pub(crate) fn watch_over(&self, pulse: &Arc<Pulse>) {
+        *lock(&self.pulse) = Arc::downgrade(pulse);
+    }
+
+    /// False if the writer has been at one piece of work ever since the last call.
+    pub fn is_working(&self) -> bool {
+        lock(&self.pulse).upgrade().is_none_or(|pulse| pulse.has_turned_over())
+    }
+
+    /// Begins a term as the leader.
+    pub(crate) fn take_charge(&self, roster: Vec<ControllerStatus>) {
+        self.successor.send_replace(None);
+        self.set_roster(roster);
+    }
+
+    pub(crate) fn set_roster(&self, roster: Vec<ControllerStatus>) {
+        *lock(&self.roster) = roster;
+    }
+
+    pub(crate) fn roster(&self) -> Vec<ControllerStatus> {
+        lock(&self.roster).clone()
+    }
+
+    pub(crate) fn hand_over(&self, successor: String) {
+        self.successor.send_replace(Some(successor));
+    }
+
+    /// Waits until one is named.
+    pub(crate) async fn successor(&self) -> String {
+        let mut named = self.successor.subscribe();
+        let name = named.wait_for(Option::is_some).await.ok().and_then(|name| name.clone());
+        name.unwrap_or_default()
     }
 }

@@ -7,6 +7,7 @@ mod attendance;
 pub mod backup;
 mod daemon;
 mod directory;
+mod failover;
 mod fairness;
 mod helm;
 mod hooks;
@@ -31,13 +32,13 @@ use std::any::Any;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use daemon::Controller;
+pub use daemon::{Controller, serving_runtime};
+pub use failover::Candidate;
 pub use helm::Helm;
 pub use records::copy_finished_job;
 use skerry_config::{ConfigError, Notice, Settings};
 use skerry_model::Timestamp;
 pub use store::StateFolder;
-pub use writer::Pulse;
 
 /// Names in the log each key that is not honoured.
 pub fn log_unsupported(notices: &[Notice]) {

@@ -11,6 +11,7 @@ use skerry_scheduler::Snapshot;
 use tokio::sync::watch;
 
 use crate::identity::Roll;
+use crate::listen::is_same_host;
 
 /// Settings that `scontrol` changes until slurm.conf is next read.
 #[derive(Clone, Copy)]
@@ -63,12 +64,11 @@ impl Site {
 
     /// Whether a `SlurmctldHost` has this name, with or without its domain.
     pub fn is_controller(&self, name: &str) -> bool {
-        let short = |name: &str| name.split('.').next().map(str::to_ascii_lowercase);
-        let is_it = |host: &str| match host.parse::<std::net::IpAddr>() {
-            Ok(_) => host == name,
-            Err(_) => short(host) == short(name),
-        };
-        self.settings.controller.hosts.iter().any(|host| is_it(&host.name))
+        self.settings.controller.hosts.iter().any(|host| is_same_host(&host.name, name))
+    }
+
+    pub fn has_standby(&self, name: &str) -> bool {
+        self.settings.controller.etcd.is_on() && self.is_controller(name)
     }
 
     /// Root or the user who runs the controller: those who could read its keys anyway.

@@ -3,7 +3,8 @@ groups:
   - name: skerry-controller
     rules:
       - alert: SkerryControllerDown
-        expr: up{job="skerry"} == 0
+        # Of the controllers that share a label `failover`, only the leader can be scraped.
+        expr: up{job="skerry"} == 0 unless on (failover) up{job="skerry", failover!=""} == 1
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -14,3 +14,6 @@ scrape_configs:
     static_configs:
       # DashboardAddress in slurm.conf.
       - targets: ["localhost:6820"]
+      # With standbys, list every controller, and give them one label:
+      # - targets: ["c1:6820", "c2:6820", "c3:6820"]
+      #   labels: {failover: tux}

@@ -70,12 +70,12 @@ impl RunDir {
         self.0.join("conf/slurm.conf")
     }
 
-    /// The sockets that lead to the controller: its own if it runs here, or else the agents'.
-    pub fn sockets(&self) -> Vec<PathBuf> {
-        if self.controller_socket().exists() {
-            return vec![self.controller_socket()];
-        }
-        self.ending_in("sock")
+    /// The sockets that lead to the controller: its own if it runs here, and then the agents'.
+    pub fn sockets(&self) -> impl Iterator<Item = PathBuf> {
+        let own = self.controller_socket();
+        let agents = std::iter::once_with(|| self.ending_in("sock")).flatten();
+        let agents = agents.filter(|socket| !socket.ends_with(CONTROLLER_SOCKET));
+        own.exists().then_some(own).into_iter().chain(agents)
     }
 
     /// Where an agent answers for SSH logins. Its name is no longer than that of the agent's own.
@@ -142,4 +142,11 @@ pub async fn connect_unix(socket: &Path) -> io::Result<Channel> {
         .connect_with_connector(connector)
         .await
         .map_err(io::Error::other)
+}
+
+/// For a controller that has standbys: the connection fails within about a `lease` of its freezing
+/// or vanishing, which is when another takes over.
+pub fn watchful(endpoint: Endpoint, lease: Duration) -> Endpoint {
+    let endpoint = endpoint.connect_timeout(lease).tcp_nodelay(true);
+    endpoint.http2_keep_alive_interval(lease / 3).keep_alive_timeout(lease * 2 / 3)
 }

@@ -8,13 +8,14 @@ pub mod lobby;
 pub mod node;
 mod open_calls;
 pub mod pin;
+pub mod relay;
 mod status;
 mod token;
 
 pub use convert::{Malformed, Wire};
 pub use guests::guests;
 pub use open_calls::{OpenCalls, Place};
-pub use status::{is_slow_down, refusal_of, slow_down, status_of};
+pub use status::{is_slow_down, leader_in, referral, refusal_of, slow_down, status_of};
 pub use token::{Fingerprint, NotAToken, Secret, Token};
 
 /// The messages and services on the wire.
@@ -28,6 +29,11 @@ pub mod store {
     pub mod v1 {
         tonic::include_proto!("skerry.store.v1");
     }
+}
+
+/// The calls that controllers make to etcd.
+pub mod etcd {
+    tonic::include_proto!("etcdserverpb");
 }
 
 /// The services' descriptions, for gRPC reflection.

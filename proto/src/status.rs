@@ -37,6 +37,21 @@ pub fn is_slow_down(status: &Status) -> bool {
     status.metadata().contains_key(SLOW_DOWN)
 }
 
+const LEADER: &str = "skerry-leader";
+
+/// A standby's answer, which names the leader's `host:port`.
+pub fn referral(words: String, leader: &str) -> Status {
+    let mut status = Status::unavailable(words);
+    if let Ok(leader) = leader.parse() {
+        status.metadata_mut().insert(LEADER, leader);
+    }
+    status
+}
+
+pub fn leader_in(status: &Status) -> Option<String> {
+    Some(status.metadata().get(LEADER)?.to_str().ok()?.into())
+}
+
 impl From<Malformed> for Status {
     fn from(malformed: Malformed) -> Self {
         status_of(&RefusalCode::InvalidArgument.because(malformed))

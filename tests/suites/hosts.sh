@@ -5,18 +5,10 @@
 # shellcheck source=tests/suites/lib/checks.sh
 . tests/suites/lib/checks.sh
 need iproute2 procps util-linux
-# shellcheck source=tests/suites/hosts/machines.sh
-. tests/suites/hosts/machines.sh
-
-show_logs() {
-    [ -n "${has_passed:-}" ] || tail -n 15 "$scratch"/logs/* "$scratch"/home/*.out >&2
-}
-at_exit show_logs
-
-# put MACHINE FILE: writes standard input to a private file there.
-put() {
-    on "$1" install -D -m 600 /dev/stdin "$2"
-}
+declare -A address=([head]=192.0.2.1 [login]=192.0.2.2 [n1]=192.0.2.11 [n2]=192.0.2.12
+    [box]=192.0.2.13 [stranger]=192.0.2.99)
+# shellcheck source=tests/suites/lib/namespaces.sh
+. tests/suites/lib/namespaces.sh
 
 # give_token MACHINE [OPTION...]: makes a token, and leaves it in /run/token there.
 give_token() {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use skerry_proto::v1::enrolment_client::EnrolmentClient;
-use skerry_proto::{CONTROLLER_TLS_NAME, Token, pin, refusal_of, v1};
+use skerry_proto::{CONTROLLER_TLS_NAME, Token, leader_in, pin, refusal_of, v1};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 use tonic::transport::{Channel, ClientTlsConfig};
@@ -43,8 +43,9 @@ pub async fn join(
         is_host_name: applicant.is_host_name,
     };
     let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+    let mut addresses = addresses.to_vec();
     loop {
-        let (channel, address) = first_to_prove_itself(addresses, token).await?;
+        let (channel, address) = first_to_prove_itself(&addresses, token).await?;
         let mut client = EnrolmentClient::new(channel);
         let status = match timeout(ANSWER_PATIENCE, client.join(request.clone())).await {
             Ok(Ok(answer)) => return granted(answer.into_inner(), token),
@@ -58,6 +59,13 @@ pub async fn join(
         if !may_pass || began.elapsed() > BUSY_PATIENCE {
             let asked = format!("{address} does not let {} join", applicant.name);
             return Err(plainly(status).context(asked));
+        }
+        // A standby has named the leader, which is tried first from now on.
+        let leader = leader_in(&status).and_then(|leader| leader.parse::<Address>().ok());
+        if let Some(leader) = leader.filter(|leader| addresses.first() != Some(leader)) {
+            addresses.retain(|known| *known != leader);
+            addresses.insert(0, leader);
+            continue;
         }
         if pause == FIRST_PAUSE {
             tracing::warn!("trying {address} again: {}", plainly(status));

@@ -23,7 +23,7 @@ pub use self::copy::ConfigCopy;
 use self::join::{Applicant, join};
 use self::record::Record;
 use crate::NodeName;
-use crate::link::{Credentials, ShutOut, endpoint, plainly, root_cause};
+use crate::link::{Credentials, Referral, ShutOut, endpoint, plainly, root_cause};
 use crate::spool::{self, credentials_in};
 
 /// How long a start waits for each controller, when it could go on from its copy.
@@ -177,8 +177,9 @@ impl Enrolment {
     async fn check_in(&mut self, credentials: &Credentials) -> Result<()> {
         let certificates = credentials.stored().context("the certificate is gone")?;
         let patience = if self.lacks_copy() { FIRST_START_PATIENCE } else { START_PATIENCE };
-        let mut outcome = Ok(());
-        for address in self.addresses() {
+        let (mut outcome, mut untried, mut is_referred) = (Ok(()), self.addresses(), false);
+        untried.reverse();
+        while let Some(address) = untried.pop() {
             let call = async {
                 let endpoint = endpoint(&address)?.tls_config(credentials.tls(&certificates))?;
                 let channel = endpoint.connect().await.map_err(root_cause)?;
@@ -190,8 +191,12 @@ impl Enrolment {
             };
             let called = timeout(patience, call).await.unwrap_or(Err(anyhow!("no answer")));
             outcome = called.with_context(|| address.to_string());
-            if !outcome.as_ref().is_err_and(|problem| !problem.is::<ShutOut>()) {
+            let Some(problem) = outcome.as_ref().err().filter(|it| !it.is::<ShutOut>()) else {
                 break;
+            };
+            if let Some(Referral { leader, .. }) = problem.downcast_ref().filter(|_| !is_referred) {
+                untried.extend(leader.parse().ok());
+                is_referred = true;
             }
         }
         outcome

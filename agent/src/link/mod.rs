@@ -1,5 +1,6 @@
 //! The link to the controller: finding it, dialling it, and dialling again.
 
+mod controllers;
 mod credentials;
 mod outbox;
 mod renewal;
@@ -13,19 +14,20 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use skerry_config::ControllerSettings;
-use skerry_proto::refusal_of;
+use skerry_proto::{leader_in, refusal_of, relay};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Status};
 
+use self::controllers::{Controllers, Reached};
 pub use self::credentials::{Certificates, Credentials};
 use self::renewal::keep_renewed;
 use self::session::Session;
 use crate::Local;
-use crate::enrolment::{Address, Enrolment};
+use crate::enrolment::Enrolment;
 use crate::forward::{self, Upstream};
 use crate::health::Monitor;
 use crate::jobs::Jobs;
@@ -47,8 +49,20 @@ fn pause_after(outage: Duration) -> Duration {
 #[error("{0}")]
 pub struct ShutOut(String);
 
+/// A standby's answer.
+#[derive(Debug, thiserror::Error)]
+#[error("{words}")]
+pub struct Referral {
+    words: String,
+    /// As `host:port`.
+    pub leader: String,
+}
+
 /// What the controller said, without gRPC's trappings.
 pub fn plainly(status: Status) -> anyhow::Error {
+    if let Some(leader) = leader_in(&status) {
+        return Referral { words: status.message().into(), leader }.into();
+    }
     match refusal_of(&status) {
         Some(refusal) if refusal.cause.is_empty() => anyhow!("{refusal}"),
         Some(refusal) => anyhow!("{}", refusal.cause),
@@ -68,21 +82,12 @@ pub fn endpoint(address: &impl Display) -> Result<Endpoint> {
     Ok(endpoint.connect_timeout(PATIENCE).tcp_nodelay(true))
 }
 
-/// As `host:port`. With none configured, the controller is on this machine.
-fn configured_addresses(controller: &ControllerSettings) -> Vec<String> {
-    let hosts = controller.hosts.iter().map(|host| host.address.as_ref().unwrap_or(&host.name));
-    let hosts = hosts.map(String::as_str).chain(controller.hosts.is_empty().then_some("127.0.0.1"));
-    let with_port = |host: &str| Address { host: host.into(), port: controller.port }.to_string();
-    hosts.filter(|_| controller.port != 0).map(with_port).collect()
-}
-
 pub struct Link {
     local: Arc<Local>,
     credentials: Credentials,
     /// None unless the node joined by a token.
     enrolment: Option<Enrolment>,
-    /// The next to try comes first.
-    addresses: Vec<String>,
+    controllers: Controllers,
     upstream: watch::Sender<Result<Channel, Status>>,
     configuration: watch::Sender<Vec<u8>>,
     membership: watch::Sender<Option<Arc<Membership>>>,
@@ -101,17 +106,21 @@ impl Link {
         };
         let (upstream, for_commands) = watch::channel(Err(forward::unreachable()));
         let joined = enrolment.iter().flat_map(Enrolment::addresses);
-        let mut addresses = Vec::from_iter(joined.map(|address| address.to_string()));
-        let mut configured = configured_addresses(controller);
-        configured.retain(|address| !addresses.contains(address));
-        addresses.extend(configured);
+        let controllers = Controllers::new(joined, controller);
         // Running steps can be reached again at once, even if the controller is away.
         let stored = credentials.stored().filter(|it| it.authority == spool.state().authority);
         let stored = stored.and_then(|stored| credentials.membership(&stored).ok());
         let (local, membership) = (Arc::clone(local), watch::Sender::new(stored.map(Arc::new)));
         let configuration = watch::Sender::default();
-        let link =
-            Self { local, credentials, enrolment, addresses, upstream, configuration, membership };
+        let link = Self {
+            local,
+            credentials,
+            enrolment,
+            controllers,
+            upstream,
+            configuration,
+            membership,
+        };
         Ok((link, for_commands))
     }
 
@@ -129,7 +138,7 @@ impl Link {
         let mut down_since = Instant::now();
         let mut said = Vec::new();
         loop {
-            let problem = match self.connect(&mut jobs, &monitor).await {
+            let problem = match self.connect(&mut jobs, &monitor, down_since).await {
                 Ok((session, channel)) => {
                     let up_since = Instant::now();
                     let Err(problem) = tokio::select! {
@@ -148,8 +157,12 @@ impl Link {
                     jobs.tend_during(self.come_back(problem)).await
                 }
                 Err(problem) => {
-                    let tried = self.addresses.len().min(1);
-                    self.addresses.rotate_left(tried);
+                    match problem.downcast_ref() {
+                        Some(Referral { leader, .. }) => {
+                            self.controllers.follow_referral(leader.clone())
+                        }
+                        None => self.controllers.pass_over_next(),
+                    }
                     format!("waiting for the controller: {problem:#}")
                 }
             };
@@ -182,26 +195,28 @@ impl Link {
         }
     }
 
-    async fn connect(&mut self, jobs: &mut Jobs, monitor: &Monitor) -> Result<(Session, Channel)> {
+    async fn connect(
+        &mut self,
+        jobs: &mut Jobs,
+        monitor: &Monitor,
+        down_since: Instant,
+    ) -> Result<(Session, Channel)> {
         let (certificates, address) = jobs.tend_during(self.find_controller()).await?;
         jobs.join(&certificates.authority).await?;
         self.announce(&certificates)?;
-        let open = async {
-            let endpoint = endpoint(&address)?.tls_config(self.credentials.tls(&certificates))?;
-            let channel = jobs.tend_during(endpoint.connect()).await.map_err(root_cause)?;
-            let session = Session::open(channel.clone(), &self.local, jobs, monitor).await?;
-            anyhow::Ok((session, channel, endpoint))
-        };
+        let (tls, tell) = (self.credentials.tls(&certificates), |why| self.refuse_calls(why));
+        let reaching = self.controllers.reach(address, tls, down_since, tell);
+        let Reached { address, endpoint, channel } = jobs.tend_during(reaching).await?;
+        let open = Session::open(channel.clone(), &self.local, jobs, monitor);
         let opened = timeout(PATIENCE, open).await.unwrap_or(Err(anyhow!("no answer")));
-        let (session, channel, endpoint) = opened.with_context(|| address.clone())?;
+        let session = opened.with_context(|| address.clone())?;
+        ensure!(self.controllers.learn(session.standbys.as_ref()), "it has standbys now");
         tracing::info!("connected to the controller at {address}");
-        // Commands get a connection of their own, with room for many that have stopped reading, so
-        // that they hold up neither the node's orders nor each other.
-        let for_commands = endpoint
-            .initial_stream_window_size(1 << 18)
-            // More than all of one user's calls can fill with answers that nobody reads.
-            .initial_connection_window_size(3 << 29)
-            .http2_keep_alive_interval(PATIENCE);
+        // Commands get a connection of their own, so that they do not hold up the node's orders.
+        let for_commands = match self.controllers.have_standbys() {
+            true => relay::roomy(endpoint),
+            false => relay::roomy(endpoint).http2_keep_alive_interval(PATIENCE),
+        };
         self.upstream.send_modify(|upstream| *upstream = Ok(for_commands.connect_lazy()));
         Ok((session, channel))
     }
@@ -222,8 +237,11 @@ impl Link {
             return self.stored().context("this node's certificate is gone: restart with a token");
         }
         let socket = self.local.run_dir.controller_socket();
+        // This machine's controller may be the one that has frozen, while another leads.
+        let can_do_without = self.controllers.have_standbys() && self.stored().is_some();
+        let patience = if can_do_without { PATIENCE / 20 } else { PATIENCE };
         let enrolled =
-            timeout(PATIENCE, self.credentials.enrol(&socket, &self.local.name.node)).await;
+            timeout(patience, self.credentials.enrol(&socket, &self.local.name.node)).await;
         enrolled.unwrap_or(Err(anyhow!("no answer"))).or_else(|problem| {
             let problem = problem.context(format!(
                 "this machine has not joined one (--join), and cannot enrol through {}",
@@ -234,6 +252,6 @@ impl Link {
     }
 
     fn stored(&self) -> Option<(Certificates, String)> {
-        self.credentials.stored().zip(self.addresses.first().cloned())
+        self.credentials.stored().zip(self.controllers.next())
     }
 }

@@ -37,6 +37,7 @@ pub struct Session {
     outbox: Outbox,
     /// The digest of the controller's configuration.
     configuration: Vec<u8>,
+    pub standbys: Option<v1::Standbys>,
 }
 
 fn wrapped(message: Outgoing, local: &Local) -> v1::AgentMessage {
@@ -89,8 +90,9 @@ impl Session {
             welcome.machine = local.hardware.machine.to_wire();
         }
         let configuration = std::mem::take(&mut welcome.configuration);
+        let standbys = welcome.standbys.take();
         let site = Site::new(local, welcome)?.into();
-        Ok(Self { site, heartbeat_interval, incoming, outgoing, outbox, configuration })
+        Ok(Self { site, heartbeat_interval, incoming, outgoing, outbox, configuration, standbys })
     }
 
     /// Tells `configuration` each digest that the controller gives.

@@ -46,9 +46,8 @@ fn interface(node: &NodeConfig, settings: &Settings) -> Option<IpAddr> {
         return loopback(&node.address);
     }
     let controller = settings.controller.hosts.first();
-    let controller = controller.map(|host| host.address.as_ref().unwrap_or(&host.name));
     // The address that this agent's calls to it come from.
-    match loopback(controller.map_or("localhost", String::as_str))? {
+    match loopback(controller.map_or("localhost", |host| host.dialled()))? {
         IpAddr::V4(_) => Some(Ipv4Addr::LOCALHOST.into()),
         own => Some(own),
     }

@@ -161,6 +161,11 @@ impl Client {
         blocking!(self.shutdown(v1::ShutdownRequest {}), Never).map(drop)
     }
 
+    /// Returns once that controller leads.
+    pub fn take_over(&mut self, host: &str) -> Result<(), CallError> {
+        blocking!(self.takeover(v1::TakeoverRequest { host: host.into() }), ForAWhile).map(drop)
+    }
+
     pub fn reconfigure(&mut self) -> Result<(), CallError> {
         blocking!(self.reconfigure(v1::ReconfigureRequest {}), ForAWhile).map(drop)
     }

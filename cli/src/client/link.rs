@@ -138,18 +138,19 @@ fn stub_on(channel: Channel) -> Stub {
 }
 
 async fn connect(run_dirs: &[RunDir]) -> Result<Channel, Status> {
-    let mut last_failure = None;
+    let mut first_failure = None;
     for socket in run_dirs.iter().flat_map(RunDir::sockets) {
         match connect_unix(&socket).await {
             Ok(channel) => return Ok(channel),
             Err(error) => {
-                last_failure = Some(format!("cannot connect to {}: {error}", socket.display()))
+                first_failure
+                    .get_or_insert(format!("cannot connect to {}: {error}", socket.display()));
             }
         }
     }
     let searched: Vec<_> = run_dirs.iter().map(|dir| dir.0.display().to_string()).collect();
     let no_socket = format!("no daemon has a socket in {}", searched.join(" or "));
-    Err(match last_failure {
+    Err(match first_failure {
         Some(failure) => Status::unavailable(failure),
         None if is_set_up(run_dirs) => Status::unavailable(no_socket),
         None => Status::failed_precondition(format!(

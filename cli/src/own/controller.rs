@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use skerry_config::Settings;
-use skerry_controller::{Controller, StateFolder};
+use skerry_controller::{Candidate, Controller, Helm, StateFolder};
 use skerry_proto::dial::RunDir;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -14,10 +15,6 @@ use super::daemon::{LogDial, PidFile, init_logging};
 use super::sandbox;
 use super::service_manager::ServiceManager;
 
-/// These only move bytes and read views, so more would cost memory and gain nothing.
-const MAX_SERVING_THREADS: usize = 8;
-/// For reading the history and looking up users.
-const MAX_BLOCKING_THREADS: usize = 32;
 /// Under systemd, the exit status after `scontrol shutdown`, on which the unit does not restart.
 const STAY_STOPPED: u8 = 99;
 
@@ -26,6 +23,9 @@ pub struct Options {
     /// The slurm.conf to read [default: $SLURM_CONF, or the one in /etc/skerry or /etc/slurm]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// With standbys, which SlurmctldHost this is [default: this machine's name]
+    #[arg(long)]
+    name: Option<String>,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
@@ -40,20 +40,19 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
     }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(cores.min(MAX_SERVING_THREADS))
-        .max_blocking_threads(MAX_BLOCKING_THREADS)
-        .enable_all()
-        .build()
-        .context("cannot start threads")?;
-    let served = runtime.block_on(serve(loaded.settings, &manager, &log));
+    let runtime = skerry_controller::serving_runtime()?;
+    let served = runtime.block_on(serve(loaded.settings, options.name.as_deref(), &manager, &log));
     // A look-up that hangs on a directory server must not hold up the exit.
     runtime.shutdown_background();
     served
 }
 
-async fn serve(settings: Settings, manager: &ServiceManager, log: &LogDial) -> Result<ExitCode> {
+async fn serve(
+    settings: Settings,
+    name: Option<&str>,
+    manager: &ServiceManager,
+    log: &LogDial,
+) -> Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     // logrotate and a closed terminal send this, and mean no harm by it.
@@ -61,24 +60,52 @@ async fn serve(settings: Settings, manager: &ServiceManager, log: &LogDial) -> R
     let files = settings.controller.files.clone();
     let state = StateFolder::locate(files.state_dir.as_deref())?;
     sandbox::refuse_private_tmp(&state)?;
-    let started = Controller::start(settings, &RunDir::for_daemon()).await;
-    let controller = started.map_err(|error| sandbox::explain_state(error, &state))?;
+    let started = Daemon::start(settings, name).await;
+    let daemon = started.map_err(|error| sandbox::explain_state(error, &state))?;
     let _pid_file = PidFile::write(&files);
     manager.ready();
-    let (pulse, helm, mut status) = (controller.pulse(), controller.helm(), ExitCode::SUCCESS);
+    let helm = daemon.helm();
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            () = helm.follow(|level| log.set(level)) => {
-                if std::env::var_os("INVOCATION_ID").is_some() {
-                    status = ExitCode::from(STAY_STOPPED);
-                }
-            }
-            never = manager.feed_watchdog(|| pulse.has_turned_over()) => match never {},
+            () = helm.follow(|level| log.set(level)) => {}
+            never = manager.feed_watchdog(|| helm.is_working()) => match never {},
         }
         manager.stopping();
     };
-    controller.serve_until(stop).await?;
-    Ok(status)
+    match daemon {
+        Daemon::Single(controller) => controller.serve_until(stop).await?,
+        Daemon::OneOfSeveral(candidate) => candidate.serve_until(stop).await?,
+    }
+    let stays_stopped = helm.is_shut_down() && manager.is_present();
+    Ok(if stays_stopped { STAY_STOPPED.into() } else { ExitCode::SUCCESS })
+}
+
+enum Daemon {
+    Single(Controller),
+    OneOfSeveral(Box<Candidate>),
+}
+
+impl Daemon {
+    async fn start(settings: Settings, name: Option<&str>) -> Result<Self> {
+        let run_dir = RunDir::for_daemon();
+        if settings.controller.etcd.is_on() {
+            return Ok(Self::OneOfSeveral(
+                Candidate::start(settings, name, &run_dir).await?.into(),
+            ));
+        }
+        ensure!(
+            name.is_none(),
+            "--name is for one of several controllers, which need EtcdEndpoints"
+        );
+        Controller::start(settings, &run_dir).await.map(Self::Single)
+    }
+
+    fn helm(&self) -> Arc<Helm> {
+        match self {
+            Self::Single(controller) => controller.helm(),
+            Self::OneOfSeveral(candidate) => candidate.helm(),
+        }
+    }
 }

@@ -48,6 +48,10 @@ impl ServiceManager {
         Self { address, watchdog: period.map(Duration::from_micros) }
     }
 
+    pub fn is_present(&self) -> bool {
+        self.address.is_some()
+    }
+
     pub fn ready(&self) {
         self.tell("READY=1");
     }

@@ -99,7 +99,7 @@ pub fn verify(backup: impl Read) -> Result<Summary> {
 }
 
 /// Hands on each frame's records once the frame has proved sound.
-fn read(
+pub(crate) fn read(
     mut from: impl Read,
     mut take: impl FnMut(Vec<JournalWrite>) -> Result<()>,
 ) -> Result<Summary> {

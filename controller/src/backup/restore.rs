@@ -55,6 +55,7 @@ pub fn restore(backup: &Path, state: &Path, how: Restoration) -> Result<Summary>
     });
     ensure!(copied.with_context(unusable)? == summary, "the backup changed while it was read");
 
+    crate::records::position::leave_log(&store)?;
     let (mut meta, mut writes, now) = (read_meta(&store)?, Writes::new(), crate::now());
     // By the clock, so that it passes the epoch of an earlier restore from the same backup too.
     meta.epoch = meta.epoch.saturating_add(1 << 20).max(now.0.unsigned_abs());

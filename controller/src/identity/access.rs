@@ -65,6 +65,7 @@ const ACCESS: &[(&str, Who)] = &[
     ("/skerry.v1.Controller/GetConfigText", Who::Anyone),
     ("/skerry.v1.Controller/Tune", Who::Administrator),
     ("/skerry.v1.Controller/Shutdown", Who::Administrator),
+    ("/skerry.v1.Controller/Takeover", Who::Administrator),
     ("/skerry.v1.Controller/Backup", Who::Keeper),
     ("/skerry.v1.Agents/Enrol", Who::Keeper),
     ("/skerry.v1.Agents/Session", Who::Node),
@@ -92,7 +93,7 @@ pub struct User {
 /// Who is behind a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Identity {
-    /// Through the controller's socket, as the kernel says.
+    /// Through the socket of the controller or of a standby, as the kernel says.
     Local(User),
     /// Through a node that may vouch for them.
     Vouched(User),
@@ -122,7 +123,10 @@ impl Identity {
 
     /// `header` is the value of [`skerry_proto::CALLER_HEADER`].
     pub fn remote(site: &Site, node: NodeIdentity, header: Option<&[u8]>) -> Result<Self, Refusal> {
-        let Some(header) = header else { return Ok(Self::Node(node)) };
+        if header.is_none() && node.role != Role::Controller {
+            return Ok(Self::Node(node));
+        }
+        let header = header.unwrap_or_default();
         // To the kernel, the highest id means "leave the id as it is".
         let id = |text: &str| skerry_model::parse_number(text).ok().filter(|&id| id != u32::MAX);
         let named = str::from_utf8(header).ok().and_then(|text| text.split_once(':'));
@@ -130,6 +134,9 @@ impl Identity {
         let named = named.ok_or_else(|| {
             RefusalCode::InvalidUser.because("the caller is not named as uid:gid")
         })?;
+        if node.role == Role::Controller {
+            return Ok(Self::Local(named));
+        }
         let is_ordinary = !named.caller.is_admin && named.gid != Gid(0);
         let is_trusted = is_ordinary || node.role == Role::AdminHost;
         Ok(if is_trusted { Self::Vouched(named) } else { Self::Node(node) })
@@ -154,7 +161,7 @@ impl Identity {
     /// Gives a user their level from the account book, unless that call came `through` a node that
     /// may vouch only for ordinary users.
     pub fn promote(&mut self, level: AdminLevel, path: &str, through: Option<&NodeIdentity>) {
-        let is_trusted = through.is_none_or(|node| node.role == Role::AdminHost);
+        let is_trusted = through.is_none_or(|node| node.role != Role::Node);
         if let Self::Local(user) | Self::Vouched(user) = self
             && is_trusted
             && who_may_call(path) != Some(Who::Owner)

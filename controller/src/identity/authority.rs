@@ -8,7 +8,7 @@ use rcgen::{PublicKey, PublicKeyData, SanType, SignatureAlgorithm, SigningKey};
 use skerry_model::{Refusal, RefusalCode};
 use skerry_proto::store::v1::AuthorityRecord;
 use skerry_proto::{CONTROLLER_TLS_NAME, Fingerprint, credential_message, node_tls_name, pin, v1};
-use tonic::transport::{Certificate, ServerTlsConfig};
+use tonic::transport::{Certificate, ClientTlsConfig, ServerTlsConfig};
 
 use crate::records::keys::Table;
 use crate::records::{decode, read_meta, stage_meta};
@@ -25,6 +25,8 @@ pub enum Role {
     Node,
     /// May vouch for administrators too.
     AdminHost,
+    /// A standby, whose callers count as if they were at the leader's own socket.
+    Controller,
 }
 
 impl Role {
@@ -36,6 +38,7 @@ impl Role {
         match self {
             Self::Node => "node",
             Self::AdminHost => "admin-host",
+            Self::Controller => "controller",
         }
     }
 }
@@ -53,7 +56,9 @@ pub fn read_certificate(der: &[u8]) -> Option<(NodeIdentity, Fingerprint)> {
     let subject = certificate.subject();
     let name = subject.iter_common_name().next()?.as_str().ok()?.into();
     let unit = subject.iter_organizational_unit().next()?.as_str().ok()?;
-    let role = [Role::Node, Role::AdminHost].into_iter().find(|role| role.word() == unit)?;
+    let role = [Role::Node, Role::AdminHost, Role::Controller]
+        .into_iter()
+        .find(|role| role.word() == unit)?;
     Some((NodeIdentity { name, role }, Fingerprint::of(certificate.public_key().raw)))
 }
 
@@ -112,15 +117,23 @@ fn params_for(name: &str) -> CertificateParams {
 impl Authority {
     /// Makes one the first time. Call it before the writer starts.
     pub fn open(store: &dyn Store) -> Result<Self> {
-        let (meta, place) = (read_meta(store)?, Table::Authority.key().0);
-        if let Some(bytes) = store.get(&place)? {
-            return Self::from_record(decode(&bytes)?).context("its authority is damaged");
+        Self::from_record(Self::open_record(store)?).context("its authority is damaged")
+    }
+
+    pub fn open_record(store: &dyn Store) -> Result<AuthorityRecord> {
+        let meta = read_meta(store)?;
+        if let Some(record) = Self::stored(store)? {
+            return Ok(record);
         }
         let record = Self::generate()?;
-        let mut writes = Writes::from([(place, Some(record.encode_to_vec()))]);
+        let mut writes = Writes::from([(Table::Authority.key().0, Some(record.encode_to_vec()))]);
         stage_meta(&mut writes, &meta);
         store.commit(writes)?;
-        Self::from_record(record)
+        Ok(record)
+    }
+
+    pub fn stored(store: &dyn Store) -> Result<Option<AuthorityRecord>> {
+        Ok(store.get(&Table::Authority.key().0)?.map(|bytes| decode(&bytes)).transpose()?)
     }
 
     fn generate() -> Result<AuthorityRecord> {
@@ -134,7 +147,7 @@ impl Authority {
         })
     }
 
-    fn from_record(AuthorityRecord { certificate, key }: AuthorityRecord) -> Result<Self> {
+    pub fn from_record(AuthorityRecord { certificate, key }: AuthorityRecord) -> Result<Self> {
         let issuer = Issuer::from_ca_cert_pem(&certificate, KeyPair::from_pem(&key)?)?;
         let fingerprint = pin::fingerprint_of(&certificate).context("it has no certificate")?;
         Ok(Self { issuer, certificate, fingerprint })
@@ -151,6 +164,18 @@ impl Authority {
             .identity(tonic::transport::Identity::from_pem(chain, key.serialize_pem()))
             .client_ca_root(Certificate::from_pem(&self.certificate))
             .client_auth_optional(true))
+    }
+
+    /// Dials the leader as a standby, under a fresh key.
+    pub fn standby_tls(&self, name: &str) -> Result<ClientTlsConfig> {
+        let (key, mut params) = (KeyPair::generate_for(KEY_KIND)?, params_for(name));
+        params.distinguished_name.push(DnType::OrganizationalUnitName, Role::Controller.word());
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        let certificate = params.signed_by(&key, &self.issuer)?.pem();
+        Ok(ClientTlsConfig::new()
+            .domain_name(CONTROLLER_TLS_NAME)
+            .ca_certificate(Certificate::from_pem(&self.certificate))
+            .identity(tonic::transport::Identity::from_pem(certificate, key.serialize_pem())))
     }
 
     /// The result is good for dialling the controller and for serving as that one node, and so

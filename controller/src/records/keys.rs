@@ -40,6 +40,8 @@ pub enum Table {
     Node = b'N',
     /// Name.
     Partition = b'P',
+    /// Nothing. Each controller has its own, which the log does not carry.
+    Position = b'Q',
     /// Time, request.
     Answer = b'R',
     /// Job, restarts, step.

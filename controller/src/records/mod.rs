@@ -8,6 +8,7 @@ pub mod health;
 mod history;
 pub mod keys;
 mod live;
+pub mod position;
 mod purge;
 pub mod roll;
 pub mod timeline;

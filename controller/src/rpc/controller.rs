@@ -33,7 +33,8 @@ impl Controller for Services {
         let host = nix::unistd::gethostname().unwrap_or_default();
         let host = host.to_string_lossy().split('.').next().unwrap_or_default().into();
         let cluster = self.view().site.settings.cluster_name.clone();
-        Ok(v1::PingResponse { host, cluster, version: env!("CARGO_PKG_VERSION").into() }.into())
+        let (version, controllers) = (env!("CARGO_PKG_VERSION").into(), self.helm.roster());
+        Ok(v1::PingResponse { host, cluster, version, controllers }.into())
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitResponse> {
@@ -388,6 +389,10 @@ impl Controller for Services {
         tracing::info!("user {} stops the controller", open_for_user(request)?.0.caller.uid);
         self.helm.shut_down();
         Ok(v1::Done {}.into())
+    }
+
+    async fn takeover(&self, request: Request<v1::TakeoverRequest>) -> Answer<v1::Done> {
+        self.hand_over(&request.into_inner().host).map(|()| v1::Done {}.into())
     }
 
     async fn backup(&self, _: Request<v1::BackupRequest>) -> Answer<Self::BackupStream> {

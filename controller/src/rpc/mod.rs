@@ -20,6 +20,7 @@ mod reconfigure;
 mod reservations;
 mod session;
 mod submit;
+mod takeover;
 mod vet;
 mod watch;
 mod why;
@@ -36,6 +37,7 @@ use tonic::service::Routes;
 use tonic::{Request, Status};
 
 pub use lookup::any_record;
+pub use reconfigure::reread;
 
 use crate::attendance::Attendance;
 use crate::directory::{Directory, Route};
@@ -111,6 +113,9 @@ impl Services {
 
 fn route_of<T>(request: &Request<T>) -> Route {
     match request.extensions().get::<Option<NodeIdentity>>() {
+        Some(Some(node)) if node.role == crate::identity::Role::Controller => {
+            request.extensions().get().cloned().map_or(Route::Direct, Route::Standby)
+        }
         Some(Some(node)) => Route::Agent(node.name.as_str().into()),
         _ => Route::Direct,
     }

@@ -36,7 +36,7 @@ impl Services {
     }
 }
 
-fn reread(old: &Settings) -> Result<Settings, Refusal> {
+pub fn reread(old: &Settings) -> Result<Settings, Refusal> {
     let Some(source) = &old.source else { return Ok(old.clone()) };
     let mut new = load_settings(source).map_err(|error| {
         tracing::warn!("the old configuration stays in force: {error}");
@@ -51,6 +51,11 @@ fn reread(old: &Settings) -> Result<Settings, Refusal> {
              SlurmctldPidFile and StateSaveLocation wait for the next start"
         );
         (is.hosts, is.port, is.files) = (was.hosts.clone(), was.port, files);
+    }
+    is.own_host = was.own_host;
+    if was.etcd != is.etcd {
+        tracing::warn!("changes to the Etcd keys wait for the next start");
+        is.etcd = was.etcd.clone();
     }
     if was.dashboard != is.dashboard {
         tracing::warn!("changes to the Dashboard keys wait for the next start");

@@ -12,7 +12,7 @@ use super::deferred::DeferredFile;
 use super::local::forget_cached;
 use super::{Sink, StoreError, StoreResult, Writes};
 
-const FILE: &str = "history";
+pub(super) const FILE: &str = "history";
 /// A new archive takes its name only once it is whole.
 const UNFINISHED_FILE: &str = "history.new";
 const CACHE_BYTES: usize = 4 << 20;

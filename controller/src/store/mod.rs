@@ -1,10 +1,13 @@
 //! The narrow interface to durable storage: ordered keys, and batches that land whole or not at all.
 
 mod archive;
+#[cfg(test)]
+pub mod contract;
 mod deferred;
 mod folder;
 mod local;
 mod original;
+mod replace;
 mod sums;
 #[cfg(test)]
 mod tests;
@@ -16,6 +19,7 @@ use std::ops::{ControlFlow, Range};
 pub use folder::StateFolder;
 pub use local::LocalStore;
 pub use original::Original;
+pub use replace::{Replacement, finish_replacement};
 pub use tiered::TieredStore;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,4 +77,9 @@ pub trait Store: Send + Sync {
     fn reopen(&self) -> StoreResult<()>;
 
     fn free_bytes(&self) -> StoreResult<u64>;
+
+    /// False once another controller may have taken over. It never becomes true again.
+    fn is_in_charge(&self) -> bool {
+        true
+    }
 }

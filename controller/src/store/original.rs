@@ -19,7 +19,7 @@ pub struct Original {
 }
 
 /// The history is not among them: nothing is written to it until the store is accepted.
-fn live_files(folder: &Path) -> io::Result<Vec<OsString>> {
+pub(super) fn live_files(folder: &Path) -> io::Result<Vec<OsString>> {
     let is_live =
         |name: &str| ["db", "conf", WITNESS_FILE].contains(&name) || name.starts_with("snap.");
     let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name()));

@@ -127,7 +127,9 @@ impl Cluster {
         let listeners = Listeners::bind(&settings.controller, &run_dir).unwrap();
         let address = listeners.address;
         let controller =
-            Controller::serve(settings.clone(), store.clone(), listeners).await.unwrap();
+            Controller::serve(settings.clone(), store.clone(), listeners, Arc::default())
+                .await
+                .unwrap();
         let socket = connect_unix(&run_dir.controller_socket()).await.unwrap();
         Self { controller, store, socket, address, settings, folder }
     }

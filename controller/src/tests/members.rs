@@ -168,6 +168,34 @@ async fn local_enrolment_commits_only_a_change_and_older_certificates_count_here
 }
 
 #[tokio::test]
+async fn only_a_configured_standby_is_let_in_as_one_and_only_for_a_user() {
+    for (has_etcd, name, caller, is_served) in [
+        (true, "b", true, true),
+        (true, "b", false, false),
+        (true, "c", true, false),
+        (false, "b", true, false),
+    ] {
+        let cluster = Cluster::with(|settings, _| {
+            let host =
+                |name: &str| skerry_config::ControllerHost { name: name.into(), address: None };
+            settings.controller.hosts = vec![host("localhost"), host("b")];
+            settings
+                .controller
+                .etcd
+                .endpoints
+                .extend("http://e:1".parse().ok().filter(|_| has_etcd));
+        })
+        .await;
+        let tls = Authority::open(&*cluster.store).unwrap().standby_tls(name).unwrap();
+        let leader =
+            tonic::transport::Endpoint::new(format!("https://{}", cluster.address)).unwrap();
+        let mut client = ControllerClient::new(leader.tls_config(tls).unwrap().connect_lazy());
+        let request = if caller { by(ALICE, job("a")) } else { tonic::Request::new(job("a")) };
+        assert_eq!(client.submit(request).await.is_ok(), is_served, "{has_etcd} {name} {caller}");
+    }
+}
+
+#[tokio::test]
 async fn only_an_idle_node_is_deleted_and_it_stays_so() {
     let cluster = Cluster::start().await;
     let mut agent = Agent::with(&cluster.plain_node("n1").await, hello(&[])).await.unwrap();

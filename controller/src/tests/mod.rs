@@ -7,7 +7,7 @@ mod defaults;
 mod faults;
 mod flood;
 mod guards;
-mod harness;
+pub mod harness;
 mod history;
 mod jobs;
 mod joining;

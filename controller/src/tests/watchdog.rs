@@ -10,12 +10,12 @@ use super::harness::Cluster;
 #[allow(clippy::await_holding_lock, reason = "holding it is what hangs the disk")]
 async fn a_writer_that_hangs_on_the_disk_has_no_pulse_until_it_moves_again() {
     let cluster = Cluster::start().await;
-    let (pulse, mut client) = (cluster.controller.pulse(), cluster.client());
+    let (helm, mut client) = (cluster.controller.helm(), cluster.client());
     let hung_disk = cluster.faults();
     let call =
         tokio::spawn(async move { client.reconfigure(v1::ReconfigureRequest::default()).await });
     let missed = async {
-        while pulse.has_turned_over() {
+        while helm.is_working() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
@@ -23,7 +23,7 @@ async fn a_writer_that_hangs_on_the_disk_has_no_pulse_until_it_moves_again() {
     drop(hung_disk);
     call.await.unwrap().unwrap();
     let back = async {
-        while !pulse.has_turned_over() {
+        while !helm.is_working() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };

@@ -219,6 +219,9 @@ impl Writer {
             }
             self.statistics.count_commit(began.elapsed());
         }
+        if !self.store.is_in_charge() {
+            return Some(Stall::new(cannot_save("it no longer leads")));
+        }
         self.publish(outcome, &mut replies);
         None
     }

@@ -55,8 +55,11 @@ impl Stall {
 }
 
 impl Writer {
-    /// Returns None when told to stop.
+    /// Returns None when told to stop, or deposed. Callers who get no answer ask the next controller.
     pub(super) fn recover(&mut self, mut stall: Stall, rest: &Rest) -> Option<Engine> {
+        if !self.store.is_in_charge() {
+            return None;
+        }
         tracing::error!("taking no changes: {}", stall.refusal.cause);
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
@@ -65,6 +68,7 @@ impl Writer {
                     tracing::warn!("the state is reloaded: taking changes again");
                     return Some(engine);
                 }
+                Err(_) if !self.store.is_in_charge() => return None,
                 Err(refusal) => stall.refusal = refusal,
             }
             if began.elapsed() > PATIENCE {

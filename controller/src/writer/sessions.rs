@@ -115,6 +115,7 @@ pub fn welcome(settings: &Settings, epoch: u64, node: &str, admission: &Admissio
         // The session adds it.
         configuration: Vec::new(),
         is_login: false,
+        standbys: standbys(settings),
     }
 }
 
@@ -124,8 +125,16 @@ pub fn login_welcome(settings: &Settings, epoch: u64) -> v1::Welcome {
         heartbeat_interval: heartbeat_interval(settings).to_wire(),
         cluster: settings.cluster_name.clone(),
         is_login: true,
+        standbys: standbys(settings),
         ..v1::Welcome::default()
     }
+}
+
+fn standbys(Settings { controller, .. }: &Settings) -> Option<v1::Standbys> {
+    controller.etcd.is_on().then(|| v1::Standbys {
+        addresses: controller.hosts.iter().map(|host| controller.address_of(host)).collect(),
+        lease: controller.etcd.lease.to_wire(),
+    })
 }
 
 fn node_hooks(hooks: &NodeHooks) -> Option<v1::NodeHooks> {

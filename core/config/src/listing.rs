@@ -109,6 +109,11 @@ impl Listing {
         self.add_list("DashboardAddress", &controller.dashboard.address);
         self.add_path("DashboardCertificate", controller.dashboard.certificate.as_ref());
         self.add_path("DashboardKey", controller.dashboard.key.as_ref());
+        self.add_list("EtcdEndpoints", &controller.etcd.endpoints);
+        self.add_path("EtcdCACertificate", controller.etcd.authority.as_ref());
+        self.add_path("EtcdCertificate", controller.etcd.certificate.as_ref());
+        self.add_path("EtcdKey", controller.etcd.key.as_ref());
+        self.add_seconds("EtcdLease", controller.etcd.lease);
         self.add("CertificateLifetime", crate::lifetime_text(controller.certificate_lifetime));
         self.add_path("MailProg", Some(&controller.mail_program));
         let age = Some(controller.finished_job_age).filter(|&age| age != FOR_EVER);

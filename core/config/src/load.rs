@@ -132,6 +132,13 @@ fn read_all(
 
     let mut settings = finish(cluster);
     settings.controller.dashboard.check().map_err(|cause| file.error(cause))?;
+    crate::etcd::check(&settings.controller).map_err(|cause| file.error(cause))?;
+    if settings.controller.hosts.len() > 1 && !settings.controller.etcd.is_on() {
+        let line = lines.iter().rfind(|line| line.head.is("SlurmctldHost"));
+        let consequence = "without EtcdEndpoints, only the first controller is used";
+        let origin = line.map_or(&file, |line| &line.head.origin);
+        report.add(origin, "SlurmctldHost", NoticeKind::Partial, consequence);
+    }
     settings.source = Some(std::path::absolute(path).map_err(|cause| file.error(cause))?);
     if let Some(folder) = settings.source.as_deref().and_then(Path::parent) {
         settings.hooks.anchor_in(folder);

@@ -81,6 +81,28 @@ pub struct ControllerSettings {
     /// How long a machine that joined by a token stays a member without renewing.
     pub certificate_lifetime: Duration,
     pub dashboard: crate::DashboardSettings,
+    pub etcd: crate::EtcdSettings,
+    /// In a controller, its own place among the hosts.
+    pub own_host: usize,
+}
+
+impl ControllerSettings {
+    pub fn own_host(&self) -> Option<&ControllerHost> {
+        self.hosts.get(self.own_host)
+    }
+
+    /// As `host:port`.
+    pub fn address_of(&self, host: &ControllerHost) -> String {
+        let host = host.dialled().trim_matches(['[', ']']).into();
+        crate::ListenAddress { host, port: self.port }.to_string()
+    }
+}
+
+impl ControllerHost {
+    /// Its address, or else its name.
+    pub fn dialled(&self) -> &str {
+        self.address.as_ref().unwrap_or(&self.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -265,6 +287,8 @@ impl Default for Settings {
                 rate_limit: crate::RateLimit::default(),
                 certificate_lifetime: Duration::from_secs(90 * 86_400),
                 dashboard: Default::default(),
+                etcd: Default::default(),
+                own_host: 0,
             },
             agent: AgentSettings {
                 files: DaemonFiles::default(),

@@ -8,6 +8,11 @@ for unit in skerry-agent skerry-controller; do
     same "$unit stops cleanly" success "$(property $unit Result)"
 done
 
+systemctl start skerry-controller
+scontrol shutdown controller
+eventually "after scontrol shutdown the controller stays stopped" prints "dead 99" \
+    sh -c 'systemctl show skerry-controller --value -p SubState -p ExecMainStatus | sort -r | xargs'
+
 cp $conf /tmp/sound.conf
 echo 'PartitionName=broken MaxTime=soon' >>$conf
 refused "a controller that cannot start is not reported as started" failed systemctl start skerry-controller

@@ -167,6 +167,7 @@ fn calls_are_passed_on_in_the_name_that_the_kernel_gives() {
 
 #[test]
 fn controllers_are_dialled_by_address_or_else_by_name() {
+    use super::controllers::configured_addresses;
     let mut controller = Settings::default().controller;
     assert_eq!(configured_addresses(&controller), ["127.0.0.1:6817"]);
     let host = |name: &str, address: Option<&str>| ControllerHost {

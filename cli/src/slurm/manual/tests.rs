@@ -37,5 +37,5 @@ fn a_page_names_variables_and_refusals_and_completion_offers_only_what_works() {
     }
     assert!(command("squeue").manual_page("Skerry").contains("Also from SQUEUE_ACCOUNT\n"));
     let scontrol = command("scontrol").fish_completion();
-    assert!(scontrol.contains(" reconfigure ") && !scontrol.contains("takeover"));
+    assert!(scontrol.contains(" reconfigure ") && !scontrol.contains("errnumstr"));
 }

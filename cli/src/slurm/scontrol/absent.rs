@@ -5,7 +5,6 @@ use crate::slurm::failure::Failure;
 /// Each reason, after the names that it is for.
 #[rustfmt::skip]
 const REASONS: &[(&str, &str)] = &[
-    ("takeover", "there is no backup controller to take over"),
     ("token", "there is no slurmrestd to show a JWT to; see `skerry token create`"),
     ("errnumstr", "Skerry reports its errors in words, and has no numbers for them"),
     ("setdebugflags schedloglevel", "there is one log, whose level setdebug sets"),

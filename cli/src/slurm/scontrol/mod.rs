@@ -4,6 +4,7 @@ mod absent;
 mod act;
 mod admin;
 mod config;
+mod controllers;
 mod job_verbs;
 mod local;
 mod script;

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use skerry_model::{Hold, JobAction};
 
 use super::session::{Session, Switches, Verbosity};
-use super::{absent, act, admin, job_verbs, keyword, local, script, show, update};
+use super::{absent, act, admin, controllers, job_verbs, keyword, local, script, show, update};
 use crate::slurm::failure::{Failure, Outcome};
 
 pub const HELP: &str = "\
@@ -43,11 +43,12 @@ Commands, in any letter case and abbreviated if you like:
   cancel_reboot NODES
   setdebug LEVEL                How much the controller logs, until reconfigure
   fsdampeningfactor N           FairShareDampeningFactor, likewise
-  shutdown [controller]         Stop the controller; jobs go on
+  shutdown [controller]         Stop the controller and its standbys; jobs go on
+  takeover [NAME|INDEX]         Have a standby lead
   write config [FILE]           Save slurm.conf, with the partitions as they are now
   write batch_script ID [FILE]  Save a job's script; - is standard output
   completing                    Jobs whose nodes have yet to clear
-  ping                          Exit 0 if the controller answers
+  ping                          List the controllers; exit 0 if one leads
   reconfigure                   Read slurm.conf again
   help, version, quit
 
@@ -78,7 +79,7 @@ const VERBS: &[(&str, Verb)] = {
         ("cr|eate", Run(0..=usize::MAX, update::create)),
         ("del|ete", Run(0..=2, update::delete::run)),
         ("write", Run(1..=3, script::write)),
-        ("ping", Run(0..=0, |session, _| show::ping(session))),
+        ("ping", Run(0..=0, |session, _| controllers::ping(session))),
         ("co|mpleting", Run(0..=0, |session, _| show::completing(session))),
         ("rec|onfigure", Run(0..=0, reconfigure)),
         ("he|lp", Run(0..=0, |session, _| Ok(super::write_help(session.out)?))),
@@ -99,6 +100,7 @@ const VERBS: &[(&str, Verb)] = {
         ("set|debug", Run(1..=2, admin::set_debug)),
         ("fsd|ampeningfactor", Run(1..=1, admin::set_dampening)),
         ("shutdown", Run(0..=1, admin::shut_down)),
+        ("takeover", Run(0..=1, controllers::take_over)),
         ("cl|uster", Run(0..=1, cluster)),
         ("hold", Act(JobAction::Hold { releasable: false })),
         ("holdu", Act(JobAction::Hold { releasable: true })),
@@ -120,7 +122,6 @@ const VERBS: &[(&str, Verb)] = {
         ("power", Unsupported),
         ("schedloglevel", Unsupported),
         ("setdebugflags", Unsupported),
-        ("takeover", Unsupported),
         ("token", Unsupported),
     ]
 };

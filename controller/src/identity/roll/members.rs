@@ -38,6 +38,8 @@ pub enum ShutOut {
     Expired(String),
     #[error("slurm.conf has no node {0}")]
     Unlisted(String),
+    #[error("the leader's slurm.conf had no SlurmctldHost={0} when it started")]
+    NoStandby(String),
 }
 
 impl From<ShutOut> for Refusal {
@@ -133,6 +135,8 @@ impl Roll {
     pub fn standing(&self, holder: &Holder, site: &Site, now: Timestamp) -> Result<Role, ShutOut> {
         let NodeIdentity { name, role } = &holder.certified;
         let why = match self.member(name).map(|member| (member, state(member, site, now))) {
+            _ if *role == Role::Controller && site.has_standby(name) => return Ok(*role),
+            _ if *role == Role::Controller => ShutOut::NoStandby,
             // Before there were members, certificates were issued only on this machine, and so.
             None if holder.is_local && *role == Role::AdminHost => return Ok(*role),
             None => ShutOut::Unknown,

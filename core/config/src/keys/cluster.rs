@@ -21,8 +21,6 @@ const MAX_FIRST_JOB_ID: u32 = 0x7fff_0000;
 /// What `MinJobAge=0` stands for.
 pub const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
-const NO_FAILOVER: &str = "only the first controller is used";
-
 /// The settings, and the values that take effect only once other lines are known.
 #[derive(Default)]
 pub struct Cluster {
@@ -51,6 +49,11 @@ pub const KEYS: &[Key<Cluster>] = &[
     honour("DashboardAddress", |c, v| put(&mut c.settings.controller.dashboard.address, optional_text(v).map(|it| it.parse()).transpose()?)),
     honour("DashboardCertificate", |c, v| put(&mut c.settings.controller.dashboard.certificate, health::optional_absolute(v)?)),
     honour("DashboardKey", |c, v| put(&mut c.settings.controller.dashboard.key, health::optional_absolute(v)?)),
+    honour("EtcdEndpoints", |c, v| put(&mut c.settings.controller.etcd.endpoints, items(v).map(str::parse).collect::<Result<_, _>>()?)),
+    honour("EtcdCACertificate", |c, v| put(&mut c.settings.controller.etcd.authority, health::optional_absolute(v)?)),
+    honour("EtcdCertificate", |c, v| put(&mut c.settings.controller.etcd.certificate, health::optional_absolute(v)?)),
+    honour("EtcdKey", |c, v| put(&mut c.settings.controller.etcd.key, health::optional_absolute(v)?)),
+    honour("EtcdLease", |c, v| put(&mut c.settings.controller.etcd.lease, Duration::from_secs(within(v, 2..=600)?))),
     honour("StateSaveLocation", |c, v| put(&mut c.settings.controller.files.state_dir, optional_path(v))),
     honour("SlurmctldPidFile", |c, v| put(&mut c.settings.controller.files.pid_file, optional_path(v))),
     honour("SlurmctldLogFile", |c, v| put(&mut c.settings.controller.files.log_file, optional_path(v))),
@@ -202,7 +205,7 @@ pub const KEYS: &[Key<Cluster>] = &[
     options("TopologyParam", topology::PARAMETERS),
     unsupported("SuspendProgram ResumeProgram ResumeFailProgram SuspendTime PowerPlugin", NO_POWER_SAVING)
         .unless("-1 none infinite power/none"),
-    unsupported("BackupController BackupAddr", NO_FAILOVER),
+    unsupported("BackupController BackupAddr", "standbys are named by further SlurmctldHost lines"),
     unsupported("BurstBufferType CheckpointType JobCheckpointDir CliFilterPlugins CoreSpecPlugin \
         JobContainerType Layouts NodeFeaturesPlugins PlugStackConfig PrEpPlugins SlurmctldPlugstack \
         SwitchType", "Slurm's plugins are not loaded")
@@ -238,7 +241,7 @@ fn add_controllers(cluster: &mut Cluster, text: &str) -> Outcome {
         }
         hosts.push(ControllerHost { name: name(host)?, address: address.map(name).transpose()? });
     }
-    if hosts.len() > 1 { Err(Shortfall::Partly(NO_FAILOVER)) } else { Ok(()) }
+    Ok(())
 }
 
 /// Slurm spreads its load over a range of ports. One is enough here.

@@ -3,6 +3,7 @@
 mod cluster;
 mod confinement;
 mod copy;
+mod etcd;
 mod fabric;
 mod gpus;
 mod health;

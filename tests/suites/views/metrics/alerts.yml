@@ -10,6 +10,8 @@ tests:
       - {series: 'up{job="other",instance="well"}', values: 0x30}
       - {series: 'skerry_store_stalled{instance="ill"}', values: 1x30}
       - {series: 'skerry_store_stalled{instance="well"}', values: 0x30}
+      - {series: 'up{job="skerry",instance="standby",failover="tux"}', values: 0x30}
+      - {series: 'up{job="skerry",instance="leader",failover="tux"}', values: 1x30}
       - {series: 'skerry_store_free_bytes{instance="ill"}', values: 104857600x30}
       - {series: 'skerry_store_free_bytes{instance="well"}', values: 2147483648x30}
       - {series: 'skerry_waiting_commands{instance="ill"}', values: 5x30}

@@ -1,14 +1,13 @@
 //! Showing the cluster's parts and its settings.
 
 use std::collections::HashMap;
-use std::time::Instant;
 
 use skerry_model::{ClusterView, Hostlist, LicenseView, Text};
 
 use super::{json, node, partition, reservation, say_absent, say_not_found};
 use crate::client::Needs;
 use crate::slurm::display::time::{self, timestamp};
-use crate::slurm::failure::{Failure, Line, Outcome};
+use crate::slurm::failure::{Failure, Outcome};
 use crate::slurm::scontrol::session::Session;
 
 pub fn load(session: &mut Session, function: &str, needs: Needs) -> Outcome<ClusterView> {
@@ -111,28 +110,5 @@ pub fn config(session: &mut Session, _: Option<&str>) -> Outcome<()> {
         writeln!(session.out, "{:<23} = {}", setting.key, Text::from(setting.value))?;
     }
     writeln!(session.out)?;
-    ping_in_words(session)
-}
-
-pub fn ping(session: &mut Session) -> Outcome<()> {
-    if session.switches.dialect.is_none() {
-        return ping_in_words(session);
-    }
-    let began = Instant::now();
-    let answer = session.client.ping().ok();
-    session.status = u8::from(answer.is_none());
-    json::ping(session, answer, began.elapsed())
-}
-
-fn ping_in_words(session: &mut Session) -> Outcome<()> {
-    match session.client.ping() {
-        Ok(answer) => {
-            Ok(writeln!(session.out, "Slurmctld(primary) at {} is UP", Text::from(answer.host))?)
-        }
-        Err(error) => {
-            // Only the controller knows its host's name.
-            writeln!(session.out, "Slurmctld(primary) is DOWN")?;
-            Err(session.hushed(Failure::new(Line::Named(error.to_string()))))
-        }
-    }
+    crate::slurm::scontrol::controllers::ping_in_words(session)
 }

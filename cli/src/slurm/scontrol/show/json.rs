@@ -1,9 +1,6 @@
 //! `scontrol --json`. As in Slurm, what is not found gives an empty list and no error.
 
-use std::time::Duration;
-
 use skerry_model::{ClusterView, JobView, LicenseView, NodeView, Partition};
-use skerry_proto::v1::PingResponse;
 
 use super::cluster::load;
 use super::jobs::is_unknown_job;
@@ -76,18 +73,4 @@ pub fn reservations(
 ) -> Outcome<()> {
     let objects = found.iter().map(|reservation| json::reservation(cluster, reservation));
     Ok(session.write_document(Subject::Reservations, &cluster.name, objects)?)
-}
-
-pub fn ping(session: &mut Session, answer: Option<PingResponse>, latency: Duration) -> Outcome<()> {
-    let (is_up, PingResponse { host, cluster, .. }) =
-        (answer.is_some(), answer.unwrap_or_default());
-    let ping = object! {
-        "hostname": host,
-        "pinged": if is_up { "UP" } else { "DOWN" },
-        "responding": is_up,
-        "latency": u64::try_from(latency.as_micros()).unwrap_or(u64::MAX),
-        "mode": "primary",
-        "primary": true,
-    };
-    Ok(session.write_document(Subject::Pings, &cluster, [ping])?)
 }

@@ -26,7 +26,6 @@ use super::keyword;
 use super::session::{Session, Verbosity};
 use crate::slurm::failure::{Failure, Outcome};
 
-pub use cluster::ping;
 pub use jobs::completing;
 pub use machine::addresses;
 

@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # Machines made of namespaces. Each has its own network, host name, processes, /run and /var/lib.
 # They hang on a bridge in one more namespace, which leads nowhere, and share only $scratch.
+# The suite has given each its `address`.
+# shellcheck disable=SC2154
 
-declare -A address=([head]=192.0.2.1 [login]=192.0.2.2 [n1]=192.0.2.11 [n2]=192.0.2.12
-    [box]=192.0.2.13 [stranger]=192.0.2.99)
 # The `unshare` that holds each running machine's namespaces.
 declare -A holder=()
 
-scratch=$(mktemp -d /tmp/skerry-hosts.XXXXXX)
+scratch=$(mktemp -d /tmp/skerry-machines.XXXXXX)
 at_exit rm -rf "$scratch"
 at_exit power_off_all
 chmod 755 "$scratch"
@@ -110,4 +110,14 @@ stop() {
 # logged MACHINE PART: a condition for `eventually`.
 logged() {
     grep -qF "$2" "$scratch/logs/$1"
+}
+
+show_logs() {
+    [ -n "${has_passed:-}" ] || tail -n 15 "$scratch"/logs/* "$scratch"/home/*.out >&2
+}
+at_exit show_logs
+
+# put MACHINE FILE: writes standard input to a private file there.
+put() {
+    on "$1" install -D -m 600 /dev/stdin "$2"
 }
