@@ -18,7 +18,6 @@ use tonic::transport::server::TcpIncoming;
 use crate::attendance::Attendance;
 use crate::identity::Authority;
 use crate::listen::{Listeners, SocketFile};
-use crate::records::position::{self, Source};
 use crate::records::{Contents, keys};
 use crate::rpc::Services;
 use crate::store::{Original, StateFolder, Store, TieredStore, finish_replacement};
@@ -97,11 +96,8 @@ impl Controller {
         let folder = claim_state(&settings)?;
         // Before loading, so that callers wait at the door instead of being turned away.
         let listeners = Listeners::bind(&settings.controller, run_dir)?;
-        resume(folder, async |store| {
-            crate::records::read_meta(&store)?;
-            if position::leave_log(&store)? == Some(Source::Leader) {
-                tracing::warn!("this state was a standby's, and lacks what it had yet to copy");
-            }
+        resume(folder.clone(), async |store| {
+            crate::failover::sharing::go_on_alone(&store, &folder, &settings)?;
             Self::serve(settings, Arc::new(store), listeners, Arc::default()).await
         })
         .await

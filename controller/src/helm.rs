@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use skerry_config::LogLevel;
+use skerry_config::{LogLevel, Settings};
+use skerry_proto::Fingerprint;
 use skerry_proto::v1::ControllerStatus;
 use tokio::sync::watch;
 
@@ -17,6 +18,8 @@ pub struct Helm {
     pulse: Mutex<Weak<Pulse>>,
     /// Empty for a single controller.
     roster: Mutex<Vec<ControllerStatus>>,
+    /// The digest of the leader's.
+    settings: Mutex<Option<Fingerprint>>,
     successor: watch::Sender<Option<String>>,
 }
 
@@ -53,6 +56,14 @@ impl Helm {
     /// False if the writer has been at one piece of work ever since the last call.
     pub fn is_working(&self) -> bool {
         lock(&self.pulse).upgrade().is_none_or(|pulse| pulse.has_turned_over())
+    }
+
+    pub(crate) fn note_settings(&self, settings: &Settings) {
+        *lock(&self.settings) = Some(crate::failover::sharing::digest(settings));
+    }
+
+    pub(crate) fn settings(&self) -> Fingerprint {
+        lock(&self.settings).unwrap_or(Fingerprint([0; 32]))
     }
 
     /// Begins a term as the leader.

@@ -11,6 +11,14 @@ groups:
           summary: "{{ $labels.instance }} cannot be scraped"
           description: Running jobs go on. Try `scontrol ping`, and see whether the token has expired.
 
+      - alert: SkerryStandbyUnready
+        expr: skerry_standby_controllers{state="unready"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A standby is down, behind, or has another slurm.conf
+          description: "`scontrol ping` says which."
+
       - alert: SkerryCannotSave
         expr: skerry_store_stalled == 1
         for: 1m

@@ -71,6 +71,10 @@ pass "so does a backup"
 refused "a user there takes none" "only root or the controller's user" alice_on c2 skerry backup stolen
 refused "and has nobody take over" "Invalid user id" alice_on c2 scontrol takeover
 
+on c2 sh -c 'echo KillWait=3 >>/run/slurm.conf'
+eventually "a standby with other settings is named" refused - "c2: its slurm.conf is not the leader's" on login skerry doctor
+on c2 sed -i '$d' /run/slurm.conf
+
 echo "-- faults"
 ride srun login srun -Q -N3 sh -c "$(lasting srun)"
 ride salloc login salloc -Q -w n2 sh -c "$(lasting salloc) && srun hostname"

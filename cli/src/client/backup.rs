@@ -13,7 +13,7 @@ impl Client {
     pub fn backup(&mut self, mut out: impl Write) -> Result<()> {
         self.block_on(async {
             let open = self.link.call(Retry::ForAWhile, async |mut stub| {
-                Ok(stub.backup(v1::BackupRequest {}).await?.into_inner())
+                Ok(stub.backup(v1::BackupRequest::default()).await?.into_inner())
             });
             let mut pieces = open.await?;
             while let Some(piece) =

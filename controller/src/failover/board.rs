@@ -35,14 +35,13 @@ pub struct Fence(Revision);
 /// The board at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Sight {
-    pub revision: Revision,
     /// None until the log is founded.
     pub head: Option<LogPosition>,
     pub leader: Option<(Leader, Fence)>,
     pub members: BTreeMap<String, (Presence, LeaseId)>,
     pub successor: Option<String>,
     /// When an administrator last stopped all the controllers.
-    pub stopped: Revision,
+    pub stopped: Option<Revision>,
 }
 
 impl Board {
@@ -64,8 +63,7 @@ impl Board {
 
     pub async fn look(&self) -> Result<Sight> {
         let answer = self.etcd.range(self.key(STATE), self.key("state0")).await?;
-        let revision = Revision(answer.header.unwrap_or_default().revision);
-        let mut sight = Sight { revision, ..Sight::default() };
+        let mut sight = Sight::default();
         for entry in answer.kvs {
             let key = String::from_utf8_lossy(&entry.key);
             let (name, value) = (key.strip_prefix(&self.prefix).unwrap_or_default(), &*entry.value);
@@ -76,7 +74,7 @@ impl Board {
                     let fence = Fence(Revision(entry.create_revision));
                     sight.leader = Some((Message::decode(value).with_context(garbled)?, fence));
                 }
-                STOP => sight.stopped = Revision(entry.mod_revision),
+                STOP => sight.stopped = Some(Revision(entry.mod_revision)),
                 SUCCESSOR => sight.successor = Some(String::from_utf8_lossy(value).into()),
                 _ => {
                     let Some(member) = name.strip_prefix(MEMBERS) else { continue };

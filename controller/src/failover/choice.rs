@@ -13,7 +13,7 @@ pub enum Move {
     /// Copies the leader's whole state.
     CatchUp,
     Found,
-    /// There is no log, and these controllers have to start first.
+    /// There is no log, and these controllers have to start, or to begin it.
     AwaitFounder(Vec<String>),
     /// Its state holds what the log does not, and must not be overwritten.
     Refuse,
@@ -27,7 +27,7 @@ pub fn next_move(sight: &Sight, own: &Footing, name: &str, hosts: &[String]) -> 
         _ if own.position == *head && sight.leader.is_none() && is_its_turn => Move::Campaign,
         _ if own.position == *head => Move::StandBy,
         Lineage::Empty => Move::CatchUp,
-        _ if own.position.offset >= head.offset => Move::Refuse,
+        _ if own.position.origin != head.origin || own.position.offset >= head.offset => Move::Refuse,
         Lineage::Alone | Lineage::Logged => Move::Follow,
     }
 }
@@ -37,17 +37,19 @@ fn founding(sight: &Sight, own: &Footing, name: &str, hosts: &[String]) -> Move 
     let offer = |host: &String| sight.members.get(host).map(|(presence, _)| presence.offers);
     // Of equals, the first.
     let best = hosts.iter().rev().max_by_key(|host| offer(host).flatten());
+    let absent = Vec::from_iter(hosts.iter().filter(|host| *host != name && offer(host).is_none()).cloned());
     let awaited = match own.lineage {
         Lineage::Alone => Vec::new(),
-        // The log is lost, and any of the others may have followed it further.
-        Lineage::Logged if hosts.iter().any(|host| offer(host).is_none()) => {
-            hosts.iter().filter(|host| offer(host).is_none()).cloned().collect()
-        }
-        Lineage::Logged | Lineage::Empty => {
-            Vec::from_iter(best.filter(|best| *best != name).cloned())
-        }
+        // The log may have been lost, and any of the others may have the state that it led to.
+        _ if !absent.is_empty() => absent,
+        _ => Vec::from_iter(best.filter(|best| *best != name).cloned()),
     };
-    if awaited.is_empty() { Move::Found } else { Move::AwaitFounder(awaited) }
+    match () {
+        // Its own offer is not on the board yet.
+        () if offer(&name.into()) != Some(own.offer()) => Move::AwaitFounder(Vec::new()),
+        () if awaited.is_empty() => Move::Found,
+        () => Move::AwaitFounder(awaited),
+    }
 }
 
 #[cfg(test)]
@@ -58,7 +60,7 @@ mod tests {
     use super::*;
 
     fn at(offset: u64) -> LogPosition {
-        LogPosition { offset, digest: vec![1] }
+        LogPosition { offset, digest: vec![1], origin: vec![1] }
     }
 
     fn move_of(name: &str, lineage: Lineage, position: LogPosition, sight: &Sight) -> Move {
@@ -74,7 +76,8 @@ mod tests {
             (Logged, at(9), Move::Follow),
             (Empty, at(0), Move::CatchUp),
             (Logged, at(11), Move::Refuse),
-            (Logged, LogPosition { offset: 10, digest: vec![2] }, Move::Refuse),
+            (Logged, LogPosition { digest: vec![2], ..at(10) }, Move::Refuse),
+            (Logged, LogPosition { origin: vec![2], ..at(3) }, Move::Refuse),
         ] {
             assert_eq!(move_of("a", lineage, position, &sight), expected);
         }
@@ -89,10 +92,10 @@ mod tests {
             |names: &[&str]| Move::AwaitFounder(names.iter().map(|&it| it.into()).collect());
         let all = [("a", Some(5)), ("b", Some(9)), ("c", Some(9))];
         for (name, lineage, present, expected) in [
-            ("a", Empty, &[("a", None)][..], Move::Found),
-            ("b", Empty, &[("b", None)], awaits(&["a"])),
-            ("a", Empty, &[("a", None), ("c", Some(0))], awaits(&["c"])),
-            ("c", Alone, &[("c", Some(0))], Move::Found),
+            ("a", Empty, &[("a", None), ("b", None), ("c", None)][..], Move::Found),
+            ("a", Empty, &[("a", None), ("b", None)], awaits(&["c"])),
+            ("a", Empty, &[("a", None), ("b", None), ("c", Some(0))], awaits(&["c"])),
+            ("c", Alone, &[("c", Some(u64::MAX))], Move::Found),
             ("a", Logged, &all[..1], awaits(&["b", "c"])),
             ("a", Logged, &all, awaits(&["b"])),
             ("b", Logged, &all, Move::Found),
@@ -102,7 +105,8 @@ mod tests {
                 (name.into(), (Presence { offers, ..Presence::default() }, Default::default()))
             };
             let sight = Sight { members: present.iter().map(member).collect(), ..Sight::default() };
-            assert_eq!(move_of(name, lineage, at(0), &sight), expected, "{name} {present:?}");
+            let own = present.iter().find(|it| it.0 == name).and_then(|it| it.1).unwrap_or(0);
+            assert_eq!(move_of(name, lineage, at(own), &sight), expected, "{name} {present:?}");
         }
     }
 }

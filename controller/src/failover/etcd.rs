@@ -18,10 +18,21 @@ const PATIENCE: Duration = Duration::from_millis(1200);
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("etcd at {member}: {cause}")]
+#[error("{} ({member}: {cause})", diagnosis(cause))]
 pub struct EtcdError {
     member: String,
     cause: String,
+}
+
+fn diagnosis(cause: &str) -> &'static str {
+    let says = |parts: &[&str]| parts.iter().any(|part| cause.contains(part));
+    if says(&["space exceeded"]) {
+        "etcd is full: make room, and run `etcdctl alarm disarm`"
+    } else if says(&["ertificate", "EtcdKey", "corrupt message", "broken pipe", "connection closed"]) {
+        "etcd has no quorum, or disagrees with EtcdEndpoints or the certificates about TLS"
+    } else {
+        "etcd cannot be reached, or has no quorum"
+    }
 }
 
 pub type EtcdResult<T> = Result<T, EtcdError>;
@@ -75,8 +86,7 @@ fn request<T>(message: T) -> Request<T> {
 fn cause_of(status: Status) -> String {
     match (std::error::Error::source(&status), status.message()) {
         (Some(_), _) => anyhow::Error::from(status).root_cause().to_string(),
-        (None, "etcdserver: no leader") => "it has no quorum".into(),
-        (None, message) => message.trim_start_matches("etcdserver: ").into(),
+                (None, message) => message.trim_start_matches("etcdserver: ").into(),
     }
 }
 
@@ -120,7 +130,15 @@ impl Etcd {
 
     /// As a quorum has it now. An empty `end` reads the one key.
     pub async fn range(&self, key: Vec<u8>, end: Vec<u8>) -> EtcdResult<wire::RangeResponse> {
-        let range = request(wire::RangeRequest { key, range_end: end });
+        self.read(wire::RangeRequest { key, range_end: end, limit: 0 }).await
+    }
+
+    pub async fn has_any(&self, key: Vec<u8>, end: Vec<u8>) -> EtcdResult<bool> {
+        Ok(!self.read(wire::RangeRequest { key, range_end: end, limit: 1 }).await?.kvs.is_empty())
+    }
+
+    async fn read(&self, range: wire::RangeRequest) -> EtcdResult<wire::RangeResponse> {
+        let range = request(range);
         self.call(async |channel| {
             let mut client = KvClient::new(channel).max_decoding_message_size(MAX_ANSWER_BYTES);
             Ok(client.range(range).await?.into_inner())
@@ -202,6 +220,6 @@ pub fn put(key: Vec<u8>, value: Vec<u8>, lease: Option<LeaseId>) -> wire::Operat
 
 /// An empty `end` deletes the one key.
 pub fn delete(key: Vec<u8>, end: Vec<u8>) -> wire::Operation {
-    let range = wire::RangeRequest { key, range_end: end };
+    let range = wire::RangeRequest { key, range_end: end, limit: 0 };
     wire::Operation { request: Some(wire::operation::Request::Delete(range)) }
 }

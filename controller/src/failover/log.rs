@@ -55,7 +55,7 @@ impl Board {
         fence: Fence,
     ) -> Result<LogPosition> {
         let batch = encode(writes);
-        let mut end = LogPosition { offset: head.offset, digest: digest_after(head, &batch) };
+        let mut end = LogPosition { digest: digest_after(head, &batch), ..head.clone() };
         let mut rest = &batch[..];
         loop {
             let (bytes, later) = rest.split_at(rest.len().min(PIECE_BYTES));
@@ -112,11 +112,11 @@ impl Board {
             let end = head.offset.min(offset.saturating_add(READ_BYTES));
             let entries = self.etcd.range(self.log_key(offset), self.log_key(end)).await?.kvs;
             if entries.is_empty() {
-                return Ok(Sequel::Trimmed);
+                return self.why_missing(offset).await;
             }
             for entry in entries {
                 if entry.key != self.log_key(offset) {
-                    return Ok(Sequel::Trimmed);
+                    return self.why_missing(offset).await;
                 }
                 let piece = LogPiece::decode(&*entry.value).context("etcd's log is damaged")?;
                 offset = offset.saturating_add(piece.bytes.len() as u64 + PIECE_OVERHEAD);
@@ -128,10 +128,16 @@ impl Board {
                 }
                 let entry = JournalEntry::decode(&*std::mem::take(&mut batch))?;
                 writes.extend(entry.writes.into_iter().map(|write| (write.key, write.value)));
-                reached = LogPosition { offset, digest: piece.digest };
+                reached = LogPosition { offset, digest: piece.digest, ..reached };
             }
         }
         Ok(Sequel::Batches(writes, reached))
+    }
+
+    /// If older pieces are still there, then this log never had one at that offset.
+    async fn why_missing(&self, offset: u64) -> Result<Sequel> {
+        let has_older = offset > 0 && self.etcd.has_any(self.log_key(0), self.log_key(offset)).await?;
+        Ok(if has_older { Sequel::Diverged } else { Sequel::Trimmed })
     }
 
     /// Drops the pieces before `offset`, and has etcd use their room again.

@@ -10,6 +10,7 @@ mod lease;
 mod log;
 mod porter;
 mod replica;
+pub mod sharing;
 mod standby;
 mod stint;
 mod store;
@@ -19,9 +20,11 @@ pub(crate) mod tests;
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use skerry_config::{ControllerHost, Settings};
+use skerry_proto::Fingerprint;
 use skerry_proto::dial::RunDir;
 use skerry_proto::store::v1::Leader;
 use tokio::sync::oneshot;
@@ -42,6 +45,8 @@ use crate::{Controller, Helm, off_thread};
 /// With less room on its disk a controller does not stand for election.
 const LEADING_ROOM: u64 = 32 << 20;
 
+const SETTINGS_INTERVAL: Duration = Duration::from_secs(5);
+
 /// How a term ends.
 enum Ending {
     Deposed(String),
@@ -58,8 +63,10 @@ pub struct Candidate {
     doors: Doors,
     helm: Arc<Helm>,
     lease: Option<Lease>,
-    /// etcd's revision when this process first looked. An earlier order to stop is not for it.
-    first_seen: Option<Revision>,
+    /// The order to stop that was in etcd at the last look. One from before the first is not for it.
+    last_stop: Option<Option<Revision>>,
+    /// The digest of its slurm.conf, and when to read that again.
+    own_file: (Fingerprint, Instant),
 }
 
 impl Candidate {
@@ -89,7 +96,9 @@ impl Candidate {
             Replica::new(folder, store)
         });
         let (replica, helm) = (replica.await?, Arc::default());
-        Ok(Self { settings, host, board, replica, doors, helm, lease: None, first_seen: None })
+        sharing::begin(&replica.folder)?;
+        let own_file = (sharing::digest(&settings), Instant::now() + SETTINGS_INTERVAL);
+        Ok(Self { settings, host, board, replica, doors, helm, lease: None, last_stop: None, own_file })
     }
 
     pub fn helm(&self) -> Arc<Helm> {
@@ -134,10 +143,11 @@ impl Candidate {
 
     async fn lead(
         &mut self,
-        Mandate { lease, fence }: Mandate,
+        mandate: Mandate,
         stop: Pin<&mut impl Future<Output = ()>>,
     ) -> Result<Ending> {
         tracing::info!("it leads");
+        let (lease, fence) = (&mandate.lease, mandate.fence);
         let old = self.settings.clone();
         if let Ok(settings) = off_thread(move || crate::rpc::reread(&old)).await {
             self.settings = settings;
@@ -146,6 +156,7 @@ impl Candidate {
         let store =
             ReplicatedStore::new(local, self.board.clone(), fence, lease.clone(), footing.position);
         let sight = self.board.look().await.unwrap_or_default();
+        self.helm.note_settings(&self.settings);
         self.helm.take_charge(term::roster(self, &sight));
 
         let (stint, (end_term, term_ended)) = (Stint::begin()?, oneshot::channel::<()>());
@@ -163,7 +174,7 @@ impl Candidate {
             () = stop => Ending::Stopped,
             why = lease.lost() => Ending::Deposed(why),
             name = self.helm.successor() => Ending::HandedOver(name),
-            never = term::keep_house(self, fence, self.helm()) => match never {},
+            never = term::keep_house(self, &mandate) => match never {},
             ended = &mut serving => {
                 failure = Some(ended);
                 if lease.holds() { Ending::Stopped } else { Ending::Deposed(lease.lost().await) }
@@ -176,13 +187,23 @@ impl Candidate {
         };
         let told = match &ending {
             Ending::HandedOver(name) => self.board.name_successor(name, fence).await,
-            Ending::Stopped if self.helm.is_shut_down() => self.board.stop_all(fence).await,
+            Ending::Stopped if self.helm.is_shut_down() => {
+                self.board.stop_all(fence).await.inspect(|()| sharing::end(&self.replica.folder))
+            }
             Ending::Stopped | Ending::Deposed(_) => Ok(()),
         };
         told.unwrap_or_else(|error| tracing::warn!("cannot tell the other controllers: {error}"));
         let served = if lease.holds() { served } else { Ok(()) };
         tokio::join!(stint.end(), self.resign()).1.ok();
         served.map(|()| ending)
+    }
+
+    /// It would lead by what its file says then, so that is what the leader is to compare.
+    async fn look_at_settings(&mut self) {
+        let Some(file) = self.settings.source.clone().filter(|_| self.own_file.1 <= Instant::now()) else { return };
+        let loaded = off_thread(move || skerry_config::load_with_copy(Some(&file))).await;
+        let settings = loaded.as_ref().map_or(&self.settings, |loaded| &loaded.settings);
+        self.own_file = (sharing::digest(settings), Instant::now() + SETTINGS_INTERVAL);
     }
 
     fn name(&self) -> &str {

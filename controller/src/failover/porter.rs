@@ -3,9 +3,12 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use http::{Request, Response};
+use skerry_proto::dial::watchful;
+use skerry_proto::store::v1::Leader;
 use skerry_proto::lobby::{Lobby, Ticket};
 use skerry_proto::relay::{self, Upstream};
 use tokio::net::TcpListener;
@@ -13,7 +16,7 @@ use tokio::sync::watch;
 use tonic::Status;
 use tonic::body::Body;
 use tonic::transport::server::{TcpIncoming, TlsConnectInfo};
-use tonic::transport::{Channel, Server};
+use tonic::transport::{Channel, Endpoint, Server};
 
 use crate::daemon::{HANDSHAKE_PATIENCE, MAX_STRANGERS};
 use crate::identity::Authority;
@@ -25,6 +28,16 @@ pub struct Way {
     pub name: String,
     pub address: String,
     pub channel: Channel,
+}
+
+impl Way {
+    /// It connects at the first call.
+    pub fn to(leader: &Leader, authority: &Authority, own_name: &str, lease: Duration) -> Result<Self> {
+        let Leader { name, address } = leader.clone();
+        let tls = authority.standby_tls(own_name)?.timeout(lease);
+        let endpoint = Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls)?;
+        Ok(Self { name, address, channel: relay::roomy(watchful(endpoint, lease)).connect_lazy() })
+    }
 }
 
 /// What the doors are told.

@@ -12,12 +12,14 @@ use tokio::sync::mpsc;
 use tonic::transport::Channel;
 
 use crate::records::keys;
-use crate::records::position::{self, Footing, Source};
+use crate::records::position::{self, Footing};
 use crate::store::{Replacement, StateFolder, Store, TieredStore, Writes, finish_replacement};
 use crate::{backup, off_thread};
 
 /// The leader makes one copy at a time, so this may have to wait for a backup or another standby.
 const PIECE_PATIENCE: Duration = Duration::from_secs(600);
+/// A standby that hangs on its disk is not to count as ready.
+const DISK_PATIENCE: Duration = Duration::from_secs(30);
 const PIECES_AHEAD: usize = 4;
 
 pub struct Replica {
@@ -32,6 +34,14 @@ impl Replica {
         Ok(Self { folder, open: Some((store.into(), footing)) })
     }
 
+    fn trouble(&self) -> String {
+        format!("it cannot use its state in {}", self.folder.path().display())
+    }
+
+    pub fn has_room(&self, bytes: u64) -> Result<bool> {
+        Ok(self.folder.free_bytes().with_context(|| self.trouble())? >= bytes)
+    }
+
     pub async fn open(&mut self) -> Result<(Arc<TieredStore>, Footing)> {
         if let Some(open) = &self.open {
             return Ok(open.clone());
@@ -43,7 +53,7 @@ impl Replica {
             let footing = position::footing(&store)?;
             anyhow::Ok((Arc::new(store), footing))
         };
-        let opened = off_thread(open).await.context("cannot open its own store")?;
+        let opened = off_thread(open).await.with_context(|| self.trouble())?;
         Ok(self.open.insert(opened).clone())
     }
 
@@ -58,18 +68,20 @@ impl Replica {
             let (result, footing) = (work(&store)?, position::footing(&*store)?);
             anyhow::Ok((result, (store, footing)))
         };
-        let (result, open) = off_thread(change).await.context("cannot use its own store")?;
+        let changed = tokio::time::timeout(DISK_PATIENCE, off_thread(change)).await;
+        let changed = changed.unwrap_or_else(|_| Err(anyhow::anyhow!("the disk does not answer")));
+        let (result, open) = changed.with_context(|| self.trouble())?;
         self.open = Some(open);
         Ok(result)
     }
 
     pub async fn apply(&mut self, mut writes: Writes, reached: LogPosition) -> Result<()> {
-        position::stage(&mut writes, reached, Source::Leader);
+        position::stage(&mut writes, reached);
         self.change(|store| Ok(store.commit(writes)?)).await
     }
 
     /// Builds a store from a backup of the leader's, and only then gives up the old one.
-    pub async fn copy_from(&mut self, leader: Channel) -> Result<()> {
+    pub async fn copy_from(&mut self, leader: Channel, own_name: &str) -> Result<()> {
         let (folder, (pieces, received)) = (self.folder.clone(), mpsc::channel(PIECES_AHEAD));
         let build = off_thread(move || {
             let replacement = Replacement::begin(&folder)?;
@@ -78,22 +90,22 @@ impl Replica {
                 let writes = records.into_iter().map(|JournalWrite { key, value }| (key, value));
                 Ok(store.commit(writes.collect())?)
             })?;
-            let position = position::footing(&store)?.position;
+            // A leader that has yet to commit has stored none.
             let mut writes = Writes::new();
-            position::stage(&mut writes, position, Source::Leader);
+            position::stage(&mut writes, position::footing(&store)?.position);
             store.commit(writes)?;
             anyhow::Ok(replacement)
         });
-        let (fetched, built) = tokio::join!(fetch(leader, pieces), build);
+        let (fetched, built) = tokio::join!(fetch(leader, own_name, pieces), build);
         let replacement = fetched.and(built)?;
         self.open = None;
         Ok(off_thread(|| replacement.accept()).await?)
     }
 }
 
-async fn fetch(leader: Channel, pieces: mpsc::Sender<Vec<u8>>) -> Result<()> {
+async fn fetch(leader: Channel, standby: &str, pieces: mpsc::Sender<Vec<u8>>) -> Result<()> {
     let plainly = |status: tonic::Status| anyhow::anyhow!("{}", status.message());
-    let mut request = tonic::Request::new(v1::BackupRequest {});
+    let mut request = tonic::Request::new(v1::BackupRequest { standby: standby.into() });
     request.metadata_mut().insert(CALLER_HEADER, "0:0".parse()?);
     let mut leader = ControllerClient::new(leader).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let mut backup = leader.backup(request).await.map_err(plainly)?.into_inner();

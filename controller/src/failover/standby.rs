@@ -1,13 +1,11 @@
 //! Standing by: following the log, until this controller is the one to lead.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use skerry_model::Text;
-use skerry_proto::dial::watchful;
-use skerry_proto::store::v1::{Leader, LogPosition, Presence};
-use tonic::transport::Endpoint;
+use skerry_proto::store::v1::{LogPosition, Presence};
 
 use super::board::{Fence, Sight};
 use super::choice::{Move, next_move};
@@ -21,6 +19,8 @@ use crate::records::position::{Footing, Lineage};
 /// etcd's watches may lag without bound, and a read never does.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
+const FIRST_COPY_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_COPY_PAUSE: Duration = Duration::from_secs(300);
 const MAX_REMEMBERED_LINES: usize = 16;
 
 /// What a controller leads with.
@@ -32,9 +32,9 @@ pub struct Mandate {
 /// The state folder holds what the log does not. Only an administrator can tell which is right.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the state in {folder} {problem}, and is never overwritten. To follow the other controllers, \
-     move that folder aside. To go on from it, stop them all, delete the keys under {prefix} in \
-     etcd, and start this one first"
+    "the state in {folder} {problem}, and is left as it is. If it is the one to keep, stop all \
+     controllers, delete the keys under {prefix} in etcd, move the others' states aside, and start \
+     this one first. If theirs is, move this folder aside"
 )]
 struct Foreign {
     folder: String,
@@ -56,12 +56,15 @@ pub struct Standby<'a> {
     way: Option<(Fence, Way)>,
     is_ready: bool,
     needs_from: Option<u64>,
+    /// When it may next ask for a copy, and the pause after that one.
+    next_copy: (Instant, Duration),
     said: Vec<String>,
 }
 
 impl<'a> Standby<'a> {
     pub fn new(own: &'a mut Candidate, porter: Porter) -> Self {
-        Self { own, porter, way: None, is_ready: false, needs_from: None, said: Vec::new() }
+        let (next_copy, said) = ((Instant::now(), FIRST_COPY_PAUSE), Vec::new());
+        Self { own, porter, way: None, is_ready: false, needs_from: None, next_copy, said }
     }
 
     /// None once an administrator has stopped the controllers.
@@ -74,7 +77,9 @@ impl<'a> Standby<'a> {
                 Ok(Step::Rest) => LOOK_INTERVAL,
                 Err(error) if error.is::<Foreign>() => return Err(error),
                 Err(error) => {
-                    self.is_ready = false;
+                    if std::mem::take(&mut self.is_ready) {
+                        self.withdraw().await;
+                    }
                     self.say(format!("{error:#}"));
                     if self.way.is_none() {
                         self.porter.turn_away(&format!("{error:#}"));
@@ -83,6 +88,23 @@ impl<'a> Standby<'a> {
                 }
             };
             tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// The trouble may keep it from getting as far as its next announcement.
+    async fn withdraw(&self) {
+        if let Some(lease) = self.own.lease.as_ref().filter(|lease| lease.holds()) {
+            self.own.board.announce(self.own.name(), &self.presence(), lease.id, false).await.ok();
+        }
+    }
+
+    fn presence(&self) -> Presence {
+        Presence {
+            version: env!("CARGO_PKG_VERSION").into(),
+            is_ready: self.is_ready,
+            needs_from: self.needs_from,
+            offers: None,
+            settings: self.own.own_file.0.0.into(),
         }
     }
 
@@ -109,14 +131,16 @@ impl<'a> Standby<'a> {
             Err(error) => {
                 // A leader that has a lease may well outlast this controller's trouble.
                 self.way.take_if(|_| self.own.lease.as_ref().is_none_or(|lease| !lease.holds()));
-                return Err(error.context("etcd cannot be reached, or has no quorum"));
+                return Err(error);
             }
         };
-        if sight.stopped > *self.own.first_seen.get_or_insert(sight.revision) {
+        let earlier = self.own.last_stop.replace(sight.stopped);
+        if sight.stopped.is_some() && earlier.is_some_and(|earlier| earlier != sight.stopped) {
             self.own.helm.shut_down();
             return Ok(Step::Stop);
         }
         self.find_leader(&sight).await?;
+        self.own.look_at_settings().await;
         self.announce(&sight, &footing, &lease).await?;
         let hosts = Vec::from_iter(self.own.hosts().iter().map(|host| host.name.clone()));
         match (next_move(&sight, &footing, self.own.name(), &hosts), &sight.head) {
@@ -124,8 +148,9 @@ impl<'a> Standby<'a> {
             (Move::CatchUp, Some(head)) => self.catch_up(&footing, head).await,
             (Move::Campaign, _) => self.campaign(&footing, lease).await,
             (Move::Found, _) => self.found(lease).await,
+            (Move::AwaitFounder(names), _) if names.is_empty() => Ok(Step::Rest),
             (Move::AwaitFounder(names), _) => {
-                bail!("etcd has no log yet, and it waits for {} to start", names.join(" and "))
+                bail!("etcd has no log yet, and it waits for {}", names.join(" and "))
             }
             (Move::Refuse, _) => {
                 Err(self.foreign("is not from the log in etcd, or is ahead of it"))
@@ -139,8 +164,8 @@ impl<'a> Standby<'a> {
     }
 
     fn rest(&mut self) -> Result<Step> {
-        let free = self.own.replica.folder.free_bytes()?;
-        ensure!(free >= LEADING_ROOM, "its disk (StateSaveLocation) is too full for it to lead");
+        let has_room = self.own.replica.has_room(LEADING_ROOM)?;
+        ensure!(has_room, "its disk (StateSaveLocation) is too full for it to lead");
         if !std::mem::replace(&mut self.is_ready, true) {
             tracing::info!("standing by, with the whole state");
             self.said.clear();
@@ -156,7 +181,7 @@ impl<'a> Standby<'a> {
 
     /// Points the doors at whoever leads.
     async fn find_leader(&mut self, sight: &Sight) -> Result<()> {
-        let Some((Leader { name, address }, fence)) = &sight.leader else {
+        let Some((leader, fence)) = &sight.leader else {
             self.way = None;
             self.porter.turn_away("an election is under way");
             return Ok(());
@@ -173,25 +198,16 @@ impl<'a> Standby<'a> {
             Some(_) => {}
             None => self.porter.serve_under(authority.clone()),
         }
-        let lease = self.own.settings.controller.etcd.lease;
-        let tls = authority.standby_tls(self.own.name())?.timeout(lease);
-        let endpoint = Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls)?;
-        let channel = skerry_proto::relay::roomy(watchful(endpoint, lease)).connect_lazy();
-        let way = Way { name: name.clone(), address: address.clone(), channel };
-        tracing::info!("{} leads", Text::from(name.as_str()));
+        let way = Way::to(leader, &authority, self.own.name(), self.own.settings.controller.etcd.lease)?;
+        tracing::info!("{} leads", Text::from(leader.name.as_str()));
         self.porter.show(&way);
         self.way = Some((*fence, way));
         Ok(())
     }
 
     async fn announce(&mut self, sight: &Sight, footing: &Footing, lease: &Lease) -> Result<()> {
-        let has_state = sight.head.is_none() && footing.lineage != Lineage::Empty;
-        let presence = Presence {
-            version: env!("CARGO_PKG_VERSION").into(),
-            is_ready: self.is_ready,
-            needs_from: self.needs_from,
-            offers: has_state.then_some(footing.position.offset),
-        };
+        let offers = footing.offer().filter(|_| sight.head.is_none());
+        let presence = Presence { offers, ..self.presence() };
         let (name, known) = (self.own.name(), sight.members.get(self.own.name()));
         ensure!(
             known.is_none_or(|(_, holder)| *holder == lease.id),
@@ -210,10 +226,8 @@ impl<'a> Standby<'a> {
                 self.own.replica.apply(writes, reached).await?;
                 if has_arrived && self.way.is_some() { self.rest() } else { Ok(Step::Hurry) }
             }
-            Sequel::Trimmed if footing.lineage == Lineage::Logged => {
-                self.catch_up(footing, head).await
-            }
-            Sequel::Trimmed | Sequel::Diverged => Err(self.foreign("is not from the log in etcd")),
+            Sequel::Trimmed => self.catch_up(footing, head).await,
+            Sequel::Diverged => Err(self.foreign("is not from the log in etcd")),
         }
     }
 
@@ -222,12 +236,19 @@ impl<'a> Standby<'a> {
         let Some((_, leader)) = self.way.clone() else {
             bail!("this controller lacks the latest state, and waits for one that has it")
         };
+        ensure!(self.own.replica.has_room(LEADING_ROOM)?, "its disk (StateSaveLocation) is too full for a copy");
+        if Instant::now() < self.next_copy.0 {
+            return Ok(Step::Rest);
+        }
         // The leader is to keep the log that is written meanwhile.
         self.needs_from = Some(head.offset);
         let (lease, sight) = self.look().await?;
         self.announce(&sight, footing, &lease).await?;
         self.say(format!("copying the state from {}", leader.name));
-        let copied = self.own.replica.copy_from(leader.channel).await;
+        let name = self.own.name().to_owned();
+        let copied = self.own.replica.copy_from(leader.channel, &name).await;
+        self.next_copy = (Instant::now() + self.next_copy.1, LONGEST_COPY_PAUSE.min(self.next_copy.1 * 2));
+        self.needs_from.take_if(|_| copied.is_err());
         copied.with_context(|| format!("cannot copy the state from {}", leader.name))?;
         Ok(Step::Hurry)
     }

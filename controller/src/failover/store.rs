@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use super::board::{Board, Fence};
 use super::lease::Lease;
 use crate::lock;
-use crate::records::position::{self, Source};
+use crate::records::position;
 use crate::store::{Sink, Store, StoreError, StoreResult, TieredStore, Visitor, Writes};
 
 /// It lasts one term. A commit that fails ends the term, and the log tells the next leader whether
@@ -47,7 +47,7 @@ impl ReplicatedStore {
             }
         };
         *head = tokio::task::block_in_place(|| self.runtime.block_on(appended))?;
-        position::stage(&mut writes, head.clone(), Source::Own);
+        position::stage(&mut writes, head.clone());
         Ok(self.local.commit(writes)?)
     }
 }

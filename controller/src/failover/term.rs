@@ -1,15 +1,14 @@
 //! Leading: what goes on beside the serving controller, for as long as its term lasts.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use skerry_proto::store::v1::Presence;
 use skerry_proto::v1::{ControllerState, ControllerStatus};
 
-use super::board::{Fence, Sight};
+use super::board::Sight;
+use super::standby::Mandate;
 use super::{Candidate, LEADING_ROOM};
-use crate::Helm;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 /// So much of the log stays, for a standby that is away a while.
@@ -19,12 +18,16 @@ const MOST_KEPT_BYTES: u64 = 512 << 20;
 const TRIMMED_AT_ONCE: u64 = 1 << 20;
 
 /// Keeps the roster current and the log short.
-pub async fn keep_house(own: &Candidate, fence: Fence, helm: Arc<Helm>) -> Infallible {
+pub async fn keep_house(own: &Candidate, Mandate { lease, fence }: &Mandate) -> Infallible {
+    let (helm, fence) = (&own.helm, *fence);
     let mut trimmed = 0;
     loop {
         if let Ok(sight) = own.board.look().await {
+            if sight.leader.as_ref().is_none_or(|(_, elected)| *elected != fence) {
+                lease.give_up("etcd no longer has it as the leader");
+            }
             let roster = roster(own, &sight);
-            let is_cramped = own.replica.folder.free_bytes().is_ok_and(|it| it < LEADING_ROOM / 2);
+            let is_cramped = !own.replica.has_room(LEADING_ROOM / 2).unwrap_or(false);
             let relief = roster.iter().find(|it| it.state() == ControllerState::Standby);
             if let Some(relief) = relief.filter(|_| is_cramped) {
                 tracing::warn!("the disk that holds the state (StateSaveLocation) is nearly full");
@@ -43,7 +46,7 @@ pub async fn keep_house(own: &Candidate, fence: Fence, helm: Arc<Helm>) -> Infal
     }
 }
 
-/// Every configured controller, as the leader sees it.
+/// Every controller that is configured or present, as the leader sees it.
 pub fn roster(own: &Candidate, sight: &Sight) -> Vec<ControllerStatus> {
     let status = |host: &str| {
         let presence = sight.members.get(host).map(|(presence, _)| presence);
@@ -54,9 +57,13 @@ pub fn roster(own: &Candidate, sight: &Sight) -> Vec<ControllerStatus> {
             None => ControllerState::Down,
         };
         let version = presence.map(|it| it.version.clone()).unwrap_or_default();
-        ControllerStatus { host: host.into(), state: state.into(), version }
+        let has_other_settings = state != ControllerState::Leader
+            && presence.is_some_and(|it| it.settings != own.helm.settings().0);
+        ControllerStatus { host: host.into(), state: state.into(), version, has_other_settings }
     };
-    own.hosts().iter().map(|host| status(&host.name)).collect()
+    let listed = own.hosts().iter().map(|host| &host.name);
+    let unlisted = sight.members.keys().filter(|name| !listed.clone().any(|it| it == *name));
+    listed.clone().chain(unlisted).map(|name| status(name)).collect()
 }
 
 fn first_needed(sight: &Sight) -> u64 {
@@ -81,7 +88,7 @@ mod tests {
             (Some(0), end - MOST_KEPT_BYTES),
         ] {
             let member = (Presence { needs_from, ..Presence::default() }, Default::default());
-            let head = Some(LogPosition { offset: end, digest: Vec::new() });
+            let head = Some(LogPosition { offset: end, ..LogPosition::default() });
             let sight = Sight { head, members: [("b".into(), member)].into(), ..Sight::default() };
             assert_eq!(first_needed(&sight), expected);
         }

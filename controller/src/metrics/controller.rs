@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use skerry_model::Timestamp;
+use skerry_proto::v1::{ControllerState, ControllerStatus};
 
 use super::page::Page;
 use super::recorder::Recorded;
@@ -12,6 +13,7 @@ pub struct Process {
     pub started: Timestamp,
     /// Commands that wait for the writer.
     pub backlog: usize,
+    pub roster: Vec<ControllerStatus>,
 }
 
 fn resident_bytes() -> Option<f64> {
@@ -34,6 +36,12 @@ pub fn add(
     if let Some(bytes) = resident_bytes() {
         page.gauge("controller_resident_bytes", "The controller's resident memory", bytes);
     }
+
+    let standbys = process.roster.iter().filter(|it| it.state() != ControllerState::Leader);
+    let is_ready = |it: &&ControllerStatus| it.state() == ControllerState::Standby && !it.has_other_settings;
+    let (all, ready) = (standbys.clone().count(), standbys.filter(is_ready).count());
+    let counts = [(["ready"], ready as f64), (["unready"], (all - ready) as f64)];
+    page.gauges("standby_controllers", "By whether they could take over", ["state"], counts);
 
     let help = "The scheduler's time for each batch of commands";
     page.histogram("scheduler_cycle_seconds", help, &recorded.cycles);

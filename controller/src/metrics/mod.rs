@@ -40,7 +40,7 @@ struct Scrape<'a> {
 pub fn answer(visit: &Visit) -> Response {
     let (services, viewer) = (visit.services(), &visit.guest.viewer);
     let process =
-        controller::Process { started: services.started, backlog: services.writer.backlog() };
+        controller::Process { started: services.started, backlog: services.writer.backlog(), roster: services.helm.roster() };
     let text = page_of(&services.view(), &services.statistics, &process, viewer, crate::now());
     ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response()
 }

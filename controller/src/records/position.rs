@@ -25,44 +25,34 @@ pub struct Footing {
     pub position: LogPosition,
 }
 
-/// Who wrote a batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Own,
-    Leader,
-}
-
-fn stored(store: &dyn Store) -> StoreResult<Option<PositionRecord>> {
-    store.get(&Table::Position.key().0)?.map(|bytes| decode(&bytes)).transpose()
+impl Footing {
+    /// Its claim to begin a log. The greatest wins.
+    pub fn offer(&self) -> Option<u64> {
+        match self.lineage {
+            Lineage::Empty => None,
+            Lineage::Alone => Some(u64::MAX),
+            Lineage::Logged => Some(self.position.offset),
+        }
+    }
 }
 
 pub fn footing(store: &dyn Store) -> StoreResult<Footing> {
     let meta = read_meta(store)?;
-    let offset = match stored(store)? {
-        Some(PositionRecord { position: Some(position), has_left: false, .. }) => {
-            return Ok(Footing { lineage: Lineage::Logged, position });
-        }
-        // Past the old log, so that copies of that one count as behind.
-        left => left.and_then(|it| it.position).map_or(0, |it| it.offset.saturating_add(1)),
-    };
+    if let Some(bytes) = store.get(&Table::Position.key().0)? {
+        let position = decode::<PositionRecord>(&bytes)?.position.unwrap_or_default();
+        return Ok(Footing { lineage: Lineage::Logged, position });
+    }
     let authority = store.get(&Table::Authority.key().0)?.unwrap_or_default();
-    let digest = Fingerprint::of(&[authority, meta.encode_to_vec()].concat()).0.into();
+    let digest = Vec::from(Fingerprint::of(&[authority, meta.encode_to_vec()].concat()).0);
     let lineage = if meta.epoch == 0 { Lineage::Empty } else { Lineage::Alone };
-    Ok(Footing { lineage, position: LogPosition { offset, digest } })
+    Ok(Footing { lineage, position: LogPosition { offset: 0, origin: digest.clone(), digest } })
 }
 
-pub fn stage(writes: &mut Writes, position: LogPosition, source: Source) {
-    let is_own = source == Source::Own;
-    let record = PositionRecord { position: Some(position), has_left: false, is_own };
-    put(writes, Table::Position.key(), &record);
+pub fn stage(writes: &mut Writes, position: LogPosition) {
+    put(writes, Table::Position.key(), &PositionRecord { position: Some(position) });
 }
 
-/// Marks a state that is about to change outside the log. If it came from one, this tells who
-/// wrote its last batch.
-pub fn leave_log(store: &dyn Store) -> StoreResult<Option<Source>> {
-    let Some(record) = stored(store)?.filter(|record| !record.has_left) else { return Ok(None) };
-    let (source, mut writes) =
-        (if record.is_own { Source::Own } else { Source::Leader }, Writes::new());
-    put(&mut writes, Table::Position.key(), &PositionRecord { has_left: true, ..record });
-    store.commit(writes).map(|()| Some(source))
+/// For a state that is about to change outside the log.
+pub fn leave_log(store: &dyn Store) -> StoreResult<()> {
+    store.commit(Writes::from([(Table::Position.key().0, None)]))
 }

@@ -21,7 +21,11 @@ const SCRUB_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 pub type Pieces = ReceiverStream<Result<v1::BackupPiece, Status>>;
 
 impl Services {
-    pub(super) fn start_backup(&self) -> Pieces {
+    pub(super) fn start_backup(&self, standby: &str) -> Pieces {
+        let what = match standby {
+            "" => "a backup".into(),
+            name => format!("the copy for {}", skerry_model::Text::from(name)),
+        };
         let (store, cluster) = (self.store.clone(), self.view().site.settings.cluster_name.clone());
         let ((pieces, stream), runtime) = (mpsc::channel(2), Handle::current());
         tokio::task::spawn_blocking(move || {
@@ -30,9 +34,9 @@ impl Services {
                 sent.map_err(|_| StoreError::Failed("the caller has stopped reading".into()))
             };
             match backup::write(&*store, cluster, |bytes| send(Ok(v1::BackupPiece { bytes }))) {
-                Ok(()) => tracing::info!("a backup was taken"),
+                Ok(()) => tracing::info!("{what} was taken"),
                 Err(error) => {
-                    tracing::error!("a backup failed: {error}");
+                    tracing::error!("{what} failed: {error}");
                     send(Err(error.into())).ok();
                 }
             }

@@ -395,8 +395,8 @@ impl Controller for Services {
         self.hand_over(&request.into_inner().host).map(|()| v1::Done {}.into())
     }
 
-    async fn backup(&self, _: Request<v1::BackupRequest>) -> Answer<Self::BackupStream> {
-        Ok(Response::new(self.start_backup()))
+    async fn backup(&self, request: Request<v1::BackupRequest>) -> Answer<Self::BackupStream> {
+        Ok(Response::new(self.start_backup(&request.into_inner().standby)))
     }
 
     async fn reconfigure(&self, _: Request<v1::ReconfigureRequest>) -> Answer<v1::Done> {

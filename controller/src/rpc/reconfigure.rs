@@ -18,6 +18,7 @@ impl Services {
         let site = off_thread(move || reread(&old).map(Site::new)).await.map_err(refuse)?;
         self.users.forget();
         self.writer.ask(|reply| Command::Reconfigure(Arc::new(site), reply)).await?;
+        self.helm.note_settings(&self.view().site.settings);
         self.helm.set_log_level(self.view().site.settings.controller.files.log_level);
         tracing::info!("the configuration was read again");
         Ok(())

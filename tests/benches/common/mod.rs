@@ -41,6 +41,11 @@ impl Daemon {
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
     }
 
+    pub fn kill(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+
     /// A line of its status in /proc, such as `VmHWM`.
     pub fn mebibytes(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
@@ -57,8 +62,7 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
+        self.kill();
     }
 }
 

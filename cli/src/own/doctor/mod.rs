@@ -13,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use skerry_model::{Contact, Hostlist, NodeView, Text, Unconfined};
+use skerry_proto::v1::{ControllerState, ControllerStatus};
 use skerry_topology::Machine;
 
 use self::report::Report;
@@ -58,6 +59,8 @@ enum Check {
     Clock,
     /// Jobs that are not confined as configured
     Confinement,
+    /// A standby controller that could not take over
+    Standby,
 }
 
 /// A connected node.
@@ -110,15 +113,28 @@ fn examine(options: &Options) -> Result<Report> {
         });
     }
 
-    let mut report = diagnose(&patients, &options.skip);
+    let controllers = client.ping()?.controllers;
+    let standbys = if options.nodes.is_none() { &controllers[..] } else { &[] };
+    let mut report = diagnose(&patients, standbys, &options.skip);
     report.note(names(&absent), "not examined, since no agent is connected");
     let pretend = Vec::from_iter(connected.into_iter().filter(|node| node.pretend));
     report.note(names(&pretend), "the hardware is pretend, so only its description was examined");
     Ok(report)
 }
 
-fn diagnose(patients: &[Patient], skipped: &[Check]) -> Report {
+fn unready(controller: &ControllerStatus) -> Option<Symptom<'_>> {
+    let words = match controller.state() {
+        ControllerState::Down => "it is down",
+        ControllerState::Behind => "it is not ready to lead",
+        _ if controller.has_other_settings => "its slurm.conf is not the leader's",
+        _ => return None,
+    };
+    Some(Symptom { check: Check::Standby, node: &controller.host, words: words.into() })
+}
+
+fn diagnose(patients: &[Patient], controllers: &[ControllerStatus], skipped: &[Check]) -> Report {
     let all = peers::compare(patients).into_iter().chain(patients.iter().flat_map(node::symptoms));
+    let all = all.chain(controllers.iter().filter_map(unready));
     let mut report = Report::new(patients.len(), all.filter(|it| !skipped.contains(&it.check)));
     if !skipped.contains(&Check::FlowControl) {
         let silent = patients.iter().filter(|it| node::hides_flow_control(&it.machine));

@@ -55,6 +55,7 @@ impl Check {
                 "Jobs can take more than they were given. The agent's log says why, as `cannot \
                  confine` or `not confined`."
             }
+            Self::Standby => "A failover may find nobody, or the wrong settings. See its log.",
             Self::Clock => "Logs and the times of files disagree. Check NTP on both machines.",
         }
     }

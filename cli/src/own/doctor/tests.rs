@@ -34,7 +34,7 @@ fn cluster(count: u32) -> Vec<Patient> {
 /// The lines that name nodes.
 fn found(mut patients: Vec<Patient>, skipped: &[Check]) -> Vec<String> {
     patients.iter_mut().for_each(|patient| patient.machine.wire(|_, _| None));
-    let report = diagnose(&patients, skipped).to_string();
+    let report = diagnose(&patients, &[], skipped).to_string();
     let lines = report.lines().filter(|line| line.starts_with("  n") || line.starts_with("Note"));
     lines.map(|line| line.trim().into()).collect()
 }

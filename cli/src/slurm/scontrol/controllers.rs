@@ -14,7 +14,7 @@ use crate::slurm::json::{Subject, object};
 fn all_in(answer: &PingResponse) -> Vec<ControllerStatus> {
     let (host, version) = (answer.host.clone(), answer.version.clone());
     match &answer.controllers[..] {
-        [] => vec![ControllerStatus { host, state: ControllerState::Leader.into(), version }],
+        [] => vec![ControllerStatus { host, state: ControllerState::Leader.into(), version, has_other_settings: false }],
         listed => listed.into(),
     }
 }
@@ -37,7 +37,8 @@ pub fn ping(session: &mut Session) -> Outcome<()> {
         return ping_in_words(session);
     }
     let began = Instant::now();
-    let answer = session.client.ping().ok();
+    let answer = session.client.ping();
+    let answer = answer.inspect_err(|why| Line::Named(why.to_string()).print("scontrol")).ok();
     let latency = u64::try_from(began.elapsed().as_micros()).unwrap_or(u64::MAX);
     session.status = u8::from(answer.is_none());
     let unknown =
@@ -56,6 +57,7 @@ pub fn ping(session: &mut Session) -> Outcome<()> {
         if !answer.controllers.is_empty() {
             let role = controller.state().as_str_name().trim_start_matches("CONTROLLER_STATE_");
             ping["role"] = role.to_ascii_lowercase().into();
+            ping["other_settings"] = controller.has_other_settings.into();
             ping["version"] = controller.version.clone().into();
         }
         ping
@@ -84,6 +86,9 @@ pub fn ping_in_words(session: &mut Session) -> Outcome<()> {
             writeln!(session.out, "{} {words}", Text::from(&*controller.host))?;
         }
     }
+    for controller in all.iter().filter(|it| it.has_other_settings) {
+        writeln!(session.out, "{} has another slurm.conf than the leader", Text::from(&*controller.host))?;
+    }
     Ok(())
 }
 
@@ -100,7 +105,8 @@ fn successor<'a>(all: &'a [ControllerStatus], typed: Option<&str>) -> Result<&'a
         return Err("there is no standby to take over: the cluster has one controller".into());
     }
     let Some(typed) = typed else {
-        let ready = all.iter().find(|it| it.state() == ControllerState::Standby);
+        let ready = all.iter().filter(|it| it.state() == ControllerState::Standby);
+        let ready = ready.min_by_key(|it| it.has_other_settings);
         return ready.map(|it| &*it.host).ok_or_else(|| "no standby is ready to take over".into());
     };
     let named = all.iter().find(|it| it.host.eq_ignore_ascii_case(typed));
@@ -127,7 +133,7 @@ mod tests {
     fn the_successor_is_the_one_named_or_else_the_first_that_is_ready() {
         let all =
             [("a", Down), ("b", Leader), ("c", Behind), ("d", Standby)].map(|(host, state)| {
-                ControllerStatus { host: host.into(), state: state.into(), version: String::new() }
+                ControllerStatus { host: host.into(), state: state.into(), ..ControllerStatus::default() }
             });
         for (typed, expected) in [(None, "d"), (Some("D"), "d"), (Some("3"), "d"), (Some("1"), "b")]
         {

@@ -56,6 +56,8 @@ async fn a_standby_is_told_if_the_log_is_trimmed_or_went_on_from_another_state()
     let head = board.append(&batch(2, 10), &first, fence).await.unwrap();
     let other = LogPosition { digest: vec![8], ..first.clone() };
     assert_eq!(board.read(&other, &head).await.unwrap(), Sequel::Diverged);
+    let between = LogPosition { offset: first.offset - 1, ..other };
+    assert_eq!(board.read(&between, &head).await.unwrap(), Sequel::Diverged);
     board.trim(1, fence).await.unwrap();
     assert_eq!(board.read(&origin(), &head).await.unwrap(), Sequel::Trimmed);
     assert_eq!(board.read(&first, &head).await.unwrap(), Sequel::Batches(batch(2, 10), head));
@@ -76,5 +78,5 @@ async fn the_log_keeps_its_format() {
         entry.unwrap().kvs[0].value,
         [b"\x0a\x0a", &encoded[..], b"\x12\x20", &digest].concat()
     );
-    assert_eq!(head, LogPosition { offset: 266, digest: digest.into() });
+    assert_eq!(head, LogPosition { offset: 266, digest: digest.into(), ..origin() });
 }

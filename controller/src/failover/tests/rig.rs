@@ -69,7 +69,7 @@ pub fn local_store() -> (TieredStore, TempDir) {
 }
 
 pub fn origin() -> LogPosition {
-    LogPosition { offset: 0, digest: vec![7] }
+    LogPosition { offset: 0, digest: vec![7], origin: vec![7] }
 }
 
 pub(in crate::failover) async fn found(board: &Board) -> (Lease, Fence) {

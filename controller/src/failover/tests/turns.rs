@@ -73,7 +73,9 @@ impl Site {
     }
 
     async fn start_alone(&self, name: &str) -> Running {
-        let start = async || Controller::start(self.settings(name), &self.run_dir(name)).await.ok();
+        let mut settings = self.settings(name);
+        settings.controller.hosts.retain(|host| host.name == name);
+        let start = async || Controller::start(settings.clone(), &self.run_dir(name)).await.ok();
         let (controller, (stop, stopped)) = (eventually(start).await, oneshot::channel());
         Running(stop, tokio::spawn(controller.serve_until(async { stopped.await.unwrap_or(()) })))
     }
@@ -168,19 +170,31 @@ async fn a_site_moves_from_one_controller_to_several_and_back_and_no_state_is_ov
     site.take_over("b", "c").await;
     site.submit("b", &job("two")).await;
     b.stop().await;
-    c.stop().await;
+    site.call("c", async |mut client| client.shutdown(v1::ShutdownRequest {}).await).await;
+    c.ended().await.unwrap();
 
+    for (name, hosts, cause) in [("b", 1, "remove the file shared"), ("c", 3, "leave one SlurmctldHost")] {
+        let mut settings = site.settings(name);
+        settings.controller.hosts.truncate(hosts);
+        let start = async || Controller::start(settings.clone(), &site.run_dir(name)).await;
+        eventually(async || format!("{:#}", start().await.err().unwrap()).contains(cause).then_some(())).await;
+    }
     let alone = site.start_alone("c").await;
     site.submit("c", &job("three")).await;
     alone.stop().await;
     let refusal = site.start("c").await.ended().await.unwrap_err().to_string();
-    assert!(refusal.contains("is never overwritten"), "{refusal}");
+    assert!(refusal.contains("is left as it is"), "{refusal}");
 
     site.forget_log().await;
-    let [c, b] = [site.start("c").await, site.start("b").await];
+    let c = site.start("c").await;
+    site.submit("c", &job(&"four".repeat(9999))).await;
+    let refusal = site.start("b").await.ended().await.unwrap_err().to_string();
+    assert!(refusal.contains("is left as it is"), "{refusal}");
+    std::fs::remove_dir_all(site.folder.path().join("b")).unwrap();
+    let b = site.start("b").await;
     site.await_roster("b", [Down, Standby, Leader]).await;
     c.stop().await;
-    assert_eq!(site.states("b").await, "1:CA 2:PD 3:PD");
+    assert_eq!(site.states("b").await, "1:CA 2:PD 3:PD 4:PD");
     b.stop().await;
 }
 
@@ -200,6 +214,12 @@ async fn a_lost_etcd_is_filled_again_from_the_controller_that_got_furthest() {
     site.await_roster("a", [Standby, Standby, Leader]).await;
     site.take_over("a", "b").await;
     assert_eq!(site.states("b").await, "1:PD");
+
+    // Also while they run, and with no change to make the leader notice.
+    site.await_roster("a", [Standby, Leader, Standby]).await;
+    site.forget_log().await;
+    eventually(async || site.etcd.board().look().await.ok()?.leader).await;
+    assert_eq!(site.submit("a", &job("two")).await, 2);
     for running in all {
         running.stop().await;
     }

@@ -152,7 +152,7 @@ impl Scene {
             site: self.site.clone(),
             roll: Arc::default(),
         };
-        let process = Process { started: self.now, backlog: 0 };
+        let process = Process { started: self.now, backlog: 0, roster: Vec::new() };
         page_of(&view, &self.statistics, &process, viewer, self.now)
     }
 

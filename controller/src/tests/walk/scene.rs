@@ -41,7 +41,7 @@ impl Scene {
     pub async fn with_callers() -> (Self, Vec<Caller>) {
         let (cluster, expired) = with_an_expired_node().await;
         let (host, state) = ("head".into(), v1::ControllerState::Leader.into());
-        let leader = v1::ControllerStatus { host, state, version: String::new() };
+        let leader = v1::ControllerStatus { host, state, ..Default::default() };
         cluster.controller.helm().set_roster(vec![leader]);
         let mut agent = Agent::join(&cluster).await;
         let mut client =

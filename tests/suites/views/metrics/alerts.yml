@@ -12,6 +12,8 @@ tests:
       - {series: 'skerry_store_stalled{instance="well"}', values: 0x30}
       - {series: 'up{job="skerry",instance="standby",failover="tux"}', values: 0x30}
       - {series: 'up{job="skerry",instance="leader",failover="tux"}', values: 1x30}
+      - {series: 'skerry_standby_controllers{instance="ill",state="unready"}', values: 1x30}
+      - {series: 'skerry_standby_controllers{instance="well",state="ready"}', values: 2x30}
       - {series: 'skerry_store_free_bytes{instance="ill"}', values: 104857600x30}
       - {series: 'skerry_store_free_bytes{instance="well"}', values: 2147483648x30}
       - {series: 'skerry_waiting_commands{instance="ill"}', values: 5x30}
@@ -35,6 +37,13 @@ tests:
             exp_annotations:
               summary: ill cannot be scraped
               description: Running jobs go on. Try `scontrol ping`, and see whether the token has expired.
+      - eval_time: 20m
+        alertname: SkerryStandbyUnready
+        exp_alerts:
+          - exp_labels: {instance: ill, state: unready, severity: warning}
+            exp_annotations:
+              summary: A standby is down, behind, or has another slurm.conf
+              description: "`scontrol ping` says which."
       - eval_time: 20m
         alertname: SkerryCannotSave
         exp_alerts:

@@ -1,0 +1,234 @@
+//! The real controller, store and gRPC against simulated agents, which run no process:
+//! `cargo bench --workspace --bench scale -- [NODES JOBS]`. With no sizes it runs the full size,
+//! and then a tenth of the nodes and a tenth of the queue.
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+
+mod agents;
+#[path = "../common/mod.rs"]
+mod common;
+mod site;
+mod users;
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use agents::Agents;
+use common::{Daemon, quantile, skerry};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use site::{Client, Site};
+use skerry_model::{JobFilter, JobState};
+use skerry_proto::{Wire, v1};
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::sleep;
+use users::{Users, by, spec_for};
+
+const FULL_SIZE: (usize, u64) = (10_000, 1_000_000);
+const PHASE: Duration = Duration::from_secs(10);
+const WIDE_JOB: u32 = 1024;
+const READERS: u32 = 50;
+
+struct Run {
+    site: Site,
+    agents: Agents,
+    users: Users,
+}
+
+impl Run {
+    async fn start(nodes: usize) -> Self {
+        let site = Site::start(nodes).await;
+        let endpoints = site.enrol().await;
+        let (agents, mut logins) = (agents::connect(&endpoints).await, Vec::new());
+        for node in endpoints.iter().take(4) {
+            logins.push(site::login(node).await);
+        }
+        Self { site, agents, users: Users::new(logins) }
+    }
+
+    async fn until(&self, holds: impl Fn(&agents::Fleet) -> bool) {
+        while !holds(&self.agents.borrow()) {
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+
+    async fn place_wide_jobs(&self) {
+        let mut socket = Client::new(self.site.socket().await);
+        let (mut placing, mut launching) = (Vec::new(), Vec::new());
+        for round in 1..=9 {
+            socket.reset_statistics(v1::ResetStatisticsRequest {}).await.unwrap();
+            let (began, job) = (Instant::now(), common::submission(&spec_for(WIDE_JOB, 8)));
+            self.users.client(0).submit(by(0, job)).await.unwrap();
+            self.until(|fleet| !fleet.running.is_empty()).await;
+            launching.push(began.elapsed());
+            let figures = socket.get_statistics(v1::GetStatisticsRequest {}).await.unwrap();
+            placing.push(Duration::from_micros(figures.into_inner().cycles.unwrap().longest));
+            let attempt = self.agents.borrow_mut().running.remove(0);
+            self.agents.borrow_mut().end(attempt);
+            self.until(|fleet| fleet.finished == round).await;
+        }
+        let [placing, launching] = [placing, launching].map(|mut times| quantile(&mut times, 0.5));
+        println!("a job of {WIDE_JOB} nodes: placed in {placing:.1?}, on all of them in {launching:.1?}");
+    }
+
+    async fn fill_queue(&self, jobs: u64) {
+        let (agents, began) = (self.agents.clone(), Instant::now());
+        self.users.flood(move |it| it.submitted.get() < jobs + agents.borrow().running.len() as u64).await;
+        let rate = self.users.submitted.get() as f64 / began.elapsed().as_secs_f64();
+        let (running, busy) = (self.agents.borrow().running.len(), self.agents.borrow().busy_gpus);
+        println!("{rate:.0} durable submissions a second; {running} jobs run on {busy} GPUs");
+    }
+
+    async fn turn_over(&self, jobs_a_second: f64) {
+        let (mut dice, began, mut ended) = (fastrand::Rng::with_seed(2), Instant::now(), 0.0);
+        self.agents.borrow_mut().gaps.clear();
+        while began.elapsed() < PHASE {
+            sleep(Duration::from_millis(1)).await;
+            let mut fleet = self.agents.borrow_mut();
+            while ended < began.elapsed().as_secs_f64() * jobs_a_second && !fleet.running.is_empty() {
+                let place = dice.usize(..fleet.running.len());
+                let attempt = fleet.running.swap_remove(place);
+                fleet.end(attempt);
+                ended += 1.0;
+            }
+        }
+        let gaps = &mut self.agents.borrow_mut().gaps;
+        let [median, most] = [0.5, 0.99].map(|share| quantile(gaps, share));
+        println!(
+            "from an end to the next launch on its GPUs, at {jobs_a_second} ends a second: median \
+             {median:.1?}, 99th percentile {most:.1?} of {} launches",
+            gaps.len()
+        );
+    }
+
+    /// Each client lists the whole queue, over and over, and throws the rows away.
+    async fn submit_among_readers(&self) {
+        let filter = JobFilter { states: vec![JobState::Pending, JobState::Running], ..Default::default() };
+        let request = v1::ListJobsRequest { filter: filter.to_wire(), ..Default::default() };
+        let mut readers = JoinSet::new();
+        for user in 0..READERS {
+            let (mut client, request) = (self.users.client(1 + user as usize % 3), request.clone());
+            readers.spawn_local(async move {
+                while let Ok(pages) = client.list_jobs(by(user, request.clone())).await {
+                    let mut pages = pages.into_inner();
+                    while pages.message().await.unwrap().is_some() {
+                        // The submitter shares this thread.
+                        tokio::task::yield_now().await;
+                    }
+                }
+            });
+        }
+        let (mut times, began) = (Vec::new(), Instant::now());
+        while began.elapsed() < PHASE {
+            times.push(self.users.time_submission().await);
+            sleep(Duration::from_millis(10)).await;
+        }
+        let [median, most] = [0.5, 0.99].map(|share| quantile(&mut times, share));
+        println!(
+            "a submission while {READERS} clients list the queue: median {median:.1?}, 99th \
+             percentile {most:.1?} of {}",
+            times.len()
+        );
+    }
+
+    async fn submit_arrays(&self) {
+        let (before, mut times) = (self.site.controller.mebibytes("VmRSS:"), Vec::new());
+        for user in 0..3 {
+            let job = common::submission(&spec_for(1, 1));
+            let array = v1::SubmitRequest { array: Some("1-1000000".into()), hold: true, ..job };
+            let began = Instant::now();
+            self.users.client(0).submit(by(user, array)).await.unwrap();
+            times.push(began.elapsed());
+        }
+        let (time, growth) = (quantile(&mut times, 0.5), self.site.controller.mebibytes("VmRSS:") - before);
+        println!("an array of 1,000,000 tasks: accepted in {time:.1?}; three took {growth:.1} MiB");
+    }
+
+    /// Jobs end as soon as they are launched, and as many are submitted.
+    async fn churn(&self, time: Duration) {
+        let (running, finished) = {
+            let mut fleet = self.agents.borrow_mut();
+            fleet.ends_at_once = true;
+            (std::mem::take(&mut fleet.running), fleet.finished)
+        };
+        running.into_iter().for_each(|attempt| self.agents.borrow_mut().end(attempt));
+        let (lead, began) = (self.users.submitted.get() - finished, Instant::now());
+        let refill = async {
+            loop {
+                let agents = self.agents.clone();
+                self.users.flood(move |it| it.submitted.get() < agents.borrow().finished + lead).await;
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let measure = async {
+            // The jobs that were running end first, and do not count.
+            sleep(time / 2).await;
+            let look = || {
+                let lives = self.agents.borrow().finished + self.users.submitted.get();
+                (lives as f64 / 2.0, self.site.controller.processor_time(), began.elapsed())
+            };
+            let before = look();
+            sleep(time).await;
+            let after = look();
+            let lives = after.0 - before.0;
+            let (rate, cost) = (lives / (after.2 - before.2).as_secs_f64(), (after.1 - before.1).div_f64(lives));
+            let history = self.agents.borrow().finished;
+            println!("{rate:.0} whole lives a second, each {cost:.0?} of the controller's processor time; {history} in the history");
+        };
+        tokio::select! { () = measure => {}, () = refill => {} }
+    }
+
+    async fn watch_idle_agent(&self) {
+        let mut command = skerry(&self.site.path("run"));
+        let settings = format!("SlurmdSpoolDir={}\n", self.site.path("spool").display());
+        std::fs::write(self.site.path("agent.conf"), settings).unwrap();
+        command.args(["agent", "--node=n0", "--config"]).arg(self.site.path("agent.conf"));
+        let agent = Daemon::start(command.stdin(Stdio::null()), &self.site.path("log"));
+        sleep(PHASE / 5).await;
+        let before = agent.processor_time();
+        sleep(PHASE * 3).await;
+        let share = 100.0 * (agent.processor_time() - before).div_duration_f64(PHASE * 3);
+        println!("a real idle agent: {:.1} MiB, {share:.3}% of a core", agent.mebibytes("VmRSS:"));
+    }
+}
+
+async fn measure_all(nodes: usize, jobs: u64) {
+    println!("== {nodes} simulated nodes of 8 GPUs, {jobs} waiting jobs");
+    let mut run = Run::start(nodes).await;
+    if nodes >= 4 * WIDE_JOB as usize {
+        run.place_wide_jobs().await;
+    }
+    run.fill_queue(jobs).await;
+    println!("the controller holds {:.0} MiB", run.site.controller.mebibytes("VmRSS:"));
+    run.turn_over(1000.0).await;
+    run.submit_among_readers().await;
+    run.submit_arrays().await;
+    run.churn(PHASE).await;
+    println!("the controller's peak was {:.0} MiB", run.site.controller.mebibytes("VmHWM:"));
+    println!("it answers {:.1?} after kill -9", run.site.time_restart().await);
+}
+
+async fn measure_cost(nodes: usize, jobs: u64, times: Vec<Duration>) {
+    println!("== {nodes} simulated nodes, {jobs} waiting jobs");
+    let run = Run::start(nodes).await;
+    run.fill_queue(jobs).await;
+    for time in times {
+        run.churn(time).await;
+    }
+}
+
+fn main() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+    let sizes = Vec::from_iter(std::env::args().filter_map(|word| word.parse::<u64>().ok()));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (nodes, jobs) = FULL_SIZE;
+    let run = |work: std::pin::Pin<Box<dyn Future<Output = ()>>>| LocalSet::new().block_on(&runtime, work);
+    if let [nodes, jobs] = sizes[..] {
+        return run(Box::pin(measure_all(nodes as usize, jobs)));
+    }
+    run(Box::pin(measure_all(nodes, jobs)));
+    run(Box::pin(measure_cost(nodes / 10, jobs, vec![PHASE])));
+    run(Box::pin(measure_cost(nodes, jobs / 10, vec![PHASE])));
+    // The history is about ten times as long at the end as after the first.
+    run(Box::pin(measure_cost(nodes / 10, jobs / 10, vec![PHASE / 2, PHASE * 5 / 2, PHASE / 2])));
+    run(Box::pin(async { Run::start(1).await.watch_idle_agent().await }));
+}
