@@ -21,6 +21,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     ]);
     // What holds a secret cannot be printed, and so cannot reach a log.
     let builder = tonic_prost_build::configure().skip_debug([".skerry.v1.JoinRequest"]);
+    // Most jobs in a long queue lack these, and would carry their room about.
+    let rare = ["Job.run", "Job.ending", "Job.promise", "Run.full_request"];
+    let builder = rare.iter().fold(builder, |it, field| it.boxed(format!(".skerry.v1.{field}")));
     builder.compile_fds(protox::compile(all, ["."])?)?;
     Ok(())
 }

@@ -130,6 +130,7 @@ impl Controller {
             contents: Arc::new(Contents::new(store.clone())),
             store,
             waiters,
+            listing_turns: Arc::default(),
             watchers: Arc::default(),
             attendance,
             statistics,

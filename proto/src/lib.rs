@@ -1,6 +1,7 @@
 //! The wire and storage formats, their conversions, and dialling.
 
 mod authority;
+pub mod brief;
 mod convert;
 pub mod dial;
 mod guests;

@@ -55,7 +55,7 @@ pub async fn connect(
 }
 
 /// By default rustls offers a key on P-384, which costs each end a millisecond for every node.
-fn prefer_x25519() {
+pub fn prefer_x25519() {
     if CryptoProvider::get_default().is_none() {
         #[allow(deprecated, reason = "its other provider needs more than a C compiler to build")]
         let mut provider = rustls::crypto::ring::default_provider();

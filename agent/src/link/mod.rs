@@ -78,6 +78,7 @@ pub fn root_cause(error: impl Into<anyhow::Error>) -> anyhow::Error {
 }
 
 pub fn endpoint(address: &impl Display) -> Result<Endpoint> {
+    skerry_proto::node::prefer_x25519();
     let endpoint = Endpoint::from_shared(format!("https://{address}"))?;
     Ok(endpoint.connect_timeout(PATIENCE).tcp_nodelay(true))
 }

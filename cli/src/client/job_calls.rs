@@ -2,7 +2,7 @@
 
 use skerry_model::{Estimate, ExitStatus, Job, JobFilter, JobId, JobRef, JobView, RefusalCode};
 use skerry_model::{Signal, Step, StepId, StepNumber, StepRequest};
-use skerry_proto::{Wire, v1};
+use skerry_proto::{Wire, brief, v1};
 
 use super::link::Retry::{ForAWhile, ForEver};
 use super::{CallError, Link, Watch, request_key, unary};
@@ -31,17 +31,20 @@ impl Link {
         filter: &JobFilter,
         skip_hidden: bool,
     ) -> Result<Vec<JobView>, CallError> {
-        let request = v1::ListJobsRequest { filter: filter.to_wire(), skip_hidden };
+        self.list(v1::ListJobsRequest { filter: filter.to_wire(), skip_hidden, brief: false }).await
+    }
+
+    /// A brief listing lacks the jobs' processes, and is in no order.
+    pub async fn list(&self, request: v1::ListJobsRequest) -> Result<Vec<JobView>, CallError> {
         let listed = self.call(ForAWhile, async |mut stub| {
-            let (mut pages, mut jobs) =
-                (stub.list_jobs(request.clone()).await?.into_inner(), Vec::new());
+            let (mut pages, mut reader) =
+                (stub.list_jobs(request.clone()).await?.into_inner(), brief::Reader::default());
             while let Some(page) = pages.message().await? {
-                match Vec::<JobView>::from_wire(page.jobs) {
-                    Ok(views) => jobs.extend(views),
-                    Err(malformed) => return Ok(Err(malformed)),
+                if let Err(malformed) = reader.read(page) {
+                    return Ok(Err(malformed));
                 }
             }
-            Ok(Ok(jobs))
+            Ok(Ok(reader.jobs))
         });
         Ok(listed.await??)
     }

@@ -33,6 +33,7 @@ pub struct Way {
 impl Way {
     /// It connects at the first call.
     pub fn to(leader: &Leader, authority: &Authority, own_name: &str, lease: Duration) -> Result<Self> {
+        skerry_proto::node::prefer_x25519();
         let Leader { name, address } = leader.clone();
         let tls = authority.standby_tls(own_name)?.timeout(lease);
         let endpoint = Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls)?;

@@ -130,7 +130,7 @@ impl Services {
             let news = Vec::from_iter(jobs.iter().map(gist));
             if news != told {
                 let jobs = Vec::from_iter(jobs.into_iter().map(without_steps)).to_wire();
-                feed.send(v1::JobPage { jobs }).await?;
+                feed.send(v1::JobPage { jobs, alike: Vec::new() }).await?;
                 told = news;
             }
             if told.iter().all(|(state, ..)| state.is_finished()) {

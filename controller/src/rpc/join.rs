@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use skerry_model::{Refusal, RefusalCode, Text};
 use skerry_proto::{Fingerprint, v1};
@@ -17,6 +17,8 @@ use crate::writer::Command;
 
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+/// Unless a member is removed, a sweep is followed by a rest of so many times its length.
+const SWEEP_REST: u32 = 1000;
 
 impl Services {
     /// Whether it changed anything. What is refused, or granted already, costs the writer nothing.
@@ -85,11 +87,16 @@ impl Services {
 
     /// Hangs up on whoever is shut out, and has the sessions pass on a new configuration.
     pub async fn watch_members(self) -> Infallible {
-        let mut known = self.view().site.clone();
+        let (mut known, mut latest) = (self.view().site.clone(), self.view().roll.latest());
+        let mut next_sweep = Instant::now();
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            let view = self.view();
-            self.connections.sweep(&view);
+            let (view, began) = (self.view(), Instant::now());
+            let is_news = !Arc::ptr_eq(&known, &view.site) || view.roll.latest() != latest;
+            if is_news || next_sweep <= began {
+                self.connections.sweep(&view);
+                (latest, next_sweep) = (view.roll.latest(), began + began.elapsed() * SWEEP_REST);
+            }
             if !Arc::ptr_eq(&known, &view.site) {
                 known = view.site.clone();
                 self.reconfigured.send_replace(());

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use prost::Message;
 use skerry_model::{Job, JobFilter, JobId, JobRef, JobView, Uid};
-use skerry_proto::{Wire, v1};
-use tokio::sync::mpsc;
+use skerry_proto::{Wire, brief, v1};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
@@ -20,6 +20,8 @@ use crate::{now, off_thread};
 
 /// A page is sent once it has this much.
 pub const PAGE_BYTES: usize = 64 << 10;
+/// A listing pauses after looking at so many jobs, which takes about half a millisecond.
+const SLICE: usize = 1024;
 /// How many finished jobs are read from the store at a time.
 const READ_AHEAD: usize = 256;
 
@@ -37,8 +39,24 @@ struct Listing {
 
 struct Pager {
     pages: mpsc::Sender<Result<v1::JobPage, Status>>,
-    jobs: Vec<v1::JobView>,
+    page: v1::JobPage,
     bytes: usize,
+    /// How many jobs have been looked at since the last pause.
+    sifted: usize,
+    brief: Option<brief::Writer>,
+    turns: Arc<Turns>,
+    /// None for the first slice, so that a short listing waits for no long one.
+    turn: Option<OwnedSemaphorePermit>,
+}
+
+/// Long listings take turns on half of the cores, and leave the rest to all other calls.
+pub struct Turns(Arc<Semaphore>);
+
+impl Default for Turns {
+    fn default() -> Self {
+        let threads = tokio::runtime::Handle::current().metrics().num_workers();
+        Self(Semaphore::new((threads / 2).max(1)).into())
+    }
 }
 
 impl Services {
@@ -66,9 +84,12 @@ impl Services {
         let listing =
             Arc::new(Listing { view, history, filter, skip_hidden, is_admin, reader, viewer });
         let (pages, stream) = mpsc::channel(2);
+        let (brief, turns) = (request.brief.then(brief::Writer::default), self.listing_turns.clone());
         tokio::spawn(async move {
-            let mut pager = Pager { pages, jobs: Vec::new(), bytes: 0 };
+            let (page, bytes, sifted, turn) = Default::default();
+            let mut pager = Pager { pages, page, bytes, sifted, brief, turns, turn };
             if let Err(status) = listing.write_to(&mut pager).await {
+                pager.turn = None;
                 pager.pages.send(Err(status)).await.ok();
             }
         });
@@ -77,48 +98,68 @@ impl Services {
 }
 
 impl Pager {
-    async fn add(&mut self, job: Option<v1::JobView>) -> Result<(), Status> {
-        let Some(job) = job else { return Ok(()) };
-        self.bytes += job.encoded_len();
-        self.jobs.push(job);
-        if self.bytes >= PAGE_BYTES { self.flush().await } else { Ok(()) }
+    /// True if it is time to pause.
+    fn add(&mut self, job: Option<JobView>, listing: &Listing) -> bool {
+        self.sifted += 1;
+        if let Some(job) = job.filter(|job| listing.shows(&job.job)) {
+            let is_readers = listing.is_admin || listing.reader == Some(job.job.owner.uid);
+            let censor = |row: &mut _| if !is_readers { hide_secrets(row) };
+            self.bytes += match &mut self.brief {
+                Some(brief) => brief.add(&mut self.page, job, censor),
+                None => {
+                    let row = self.page.jobs.push_mut(job.to_wire());
+                    censor(row);
+                    row.encoded_len()
+                }
+            };
+        }
+        self.bytes >= PAGE_BYTES || self.sifted >= SLICE
+    }
+
+    /// It holds no turn while its reader is slow.
+    async fn pause(&mut self) -> Result<(), Status> {
+        tokio::task::yield_now().await;
+        (self.sifted, self.turn) = (0, None);
+        if self.bytes >= PAGE_BYTES / 4 || self.pages.is_closed() {
+            self.flush().await?;
+        }
+        self.turn = self.turns.0.clone().acquire_owned().await.ok();
+        Ok(())
     }
 
     async fn flush(&mut self) -> Result<(), Status> {
-        self.bytes = 0;
-        let page = v1::JobPage { jobs: std::mem::take(&mut self.jobs) };
+        (self.bytes, self.turn) = (0, None);
+        let page = std::mem::take(&mut self.page);
         self.pages.send(Ok(page)).await.map_err(|_| Status::cancelled("the caller has gone"))
     }
 }
 
 impl Listing {
     async fn write_to(self: Arc<Self>, pager: &mut Pager) -> Result<(), Status> {
-        for job in self.view.snapshot.jobs(&self.filter) {
-            pager.add(self.row(&job)).await?;
+        for job in self.view.snapshot.sift(&self.filter) {
+            if pager.add(job, &self) {
+                pager.pause().await?;
+            }
         }
         if self.needs_history() {
             let listing = self.clone();
+            pager.turn = None;
             let ids = off_thread(move || listing.finished_ids()).await?;
             for ids in ids.chunks(READ_AHEAD) {
                 let (listing, ids) = (self.clone(), ids.to_vec());
-                for row in off_thread(move || listing.finished_rows(&ids)).await? {
-                    pager.add(row).await?;
+                pager.turn = None;
+                for job in off_thread(move || listing.finished_views(&ids)).await? {
+                    if pager.add(job, &self) {
+                        pager.pause().await?;
+                    }
                 }
             }
         }
         pager.flush().await
     }
 
-    fn row(&self, job: &JobView) -> Option<v1::JobView> {
-        let is_hidden = self.skip_hidden && self.view.snapshot.is_hidden(&job.job);
-        if is_hidden || !self.viewer.sees_job(&job.job) {
-            return None;
-        }
-        let mut row: v1::JobView = job.to_wire();
-        if !self.is_admin && self.reader != Some(job.job.owner.uid) {
-            hide_secrets(&mut row);
-        }
-        Some(row)
+    fn shows(&self, job: &Job) -> bool {
+        !(self.skip_hidden && self.view.snapshot.is_hidden(job)) && self.viewer.sees_job(job)
     }
 
     fn needs_history(&self) -> bool {
@@ -145,9 +186,8 @@ impl Listing {
         Ok(ids)
     }
 
-    fn finished_rows(&self, ids: &[JobId]) -> StoreResult<Vec<Option<v1::JobView>>> {
-        let row =
-            |job: Job| self.row(&self.view.snapshot.view_finished(narrow(job, &self.filter.jobs)?));
+    fn finished_views(&self, ids: &[JobId]) -> StoreResult<Vec<Option<JobView>>> {
+        let row = |job: Job| Some(self.view.snapshot.view_finished(narrow(job, &self.filter.jobs)?));
         let admitted = |id| Ok(self.history.job(id)?.filter(|job| self.filter.admits(job)));
         ids.iter().map(|&id| admitted(id).map(|job| job.and_then(row))).collect()
     }

@@ -56,6 +56,7 @@ pub struct Services {
     pub store: Arc<dyn Store>,
     pub contents: Arc<Contents>,
     pub waiters: Arc<Waiters>,
+    pub listing_turns: Arc<list::Turns>,
     pub watchers: Arc<watch::Watchers>,
     pub attendance: Arc<Attendance>,
     pub statistics: Arc<crate::statistics::Statistics>,

@@ -14,13 +14,15 @@ use skerry_scheduler::Registration;
 use skerry_topology::Machine;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tokio_stream::StreamExt;
+use tokio_stream::adapters::Map;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 use super::{Services, refuse};
 use crate::identity::Holder;
 use crate::store::{StoreError, StoreResult};
-use crate::writer::{Arrival, Command, Dispatch, Report, SessionId, login_welcome};
+use crate::writer::{Arrival, Command, Dispatch, OrderSender, Report, SessionId, login_welcome};
 
 const HELLO_PATIENCE: Duration = Duration::from_secs(30);
 const MISSED_HEARTBEATS: u32 = 3;
@@ -31,14 +33,16 @@ const MESSAGES_IN_FLIGHT: usize = 8;
 const SEND_PATIENCE: Duration = Duration::from_secs(60);
 
 type Inbound = Streaming<v1::AgentMessage>;
-pub type Outbound = ReceiverStream<Result<v1::ControllerMessage, Status>>;
+type Sent = Result<v1::ControllerMessage, Status>;
+/// A channel keeps room for 32 items, and a launch is large. So they travel in boxes.
+pub type Outbound = Map<ReceiverStream<Box<Sent>>, fn(Box<Sent>) -> Sent>;
 
 struct Session {
     services: Services,
     id: SessionId,
     holder: Arc<Holder>,
     peer: IpAddr,
-    outbound: mpsc::Sender<Result<v1::ControllerMessage, Status>>,
+    outbound: mpsc::Sender<Box<Sent>>,
 }
 
 pub fn start(services: Services, holder: Arc<Holder>, peer: IpAddr, inbound: Inbound) -> Outbound {
@@ -50,9 +54,9 @@ pub fn start(services: Services, holder: Arc<Holder>, peer: IpAddr, inbound: Inb
         tracing::info!("the session of node {} ended: {}", session.id.node, why.message());
         session.services.directory.depart(&session.id);
         session.report(Report::Gone).await.ok();
-        session.outbound.try_send(Err(why)).ok();
+        session.outbound.try_send(Err(why).into()).ok();
     });
-    Outbound::new(stream)
+    ReceiverStream::new(stream).map(|sent| *sent)
 }
 
 /// With the time of its arrival, by which the two clocks are compared.
@@ -62,6 +66,20 @@ fn stamped(load: v1::NodeLoad) -> Result<NodeLoad, Status> {
 
 impl Session {
     async fn run(&self, mut inbound: Inbound) -> Result<Infallible, Status> {
+        let (orders, queue) = mpsc::channel(WAITING_ORDERS);
+        // In a box, so that the session does not keep the room that this takes.
+        let (interval, digest, _no_orders) = Box::pin(self.greet(&mut inbound, orders)).await?;
+        tracing::info!("node {} is connected", self.id.node);
+        tokio::select! {
+            ended = self.listen(inbound, interval) => ended,
+            ended = self.relay(queue) => ended,
+            ended = self.announce_configurations(digest) => ended,
+        }
+    }
+
+    /// Gives the interval of heartbeats and the digest that it has told. A login node gets no
+    /// orders, so then their sender comes back.
+    async fn greet(&self, inbound: &mut Inbound, orders: OrderSender) -> Result<(Duration, Fingerprint, Option<OrderSender>), Status> {
         let first = timeout(HELLO_PATIENCE, inbound.message()).await;
         let first = first.unwrap_or_else(|_| Ok(Some(v1::AgentMessage::default())))?;
         let Some(FromAgent::Hello(hello)) = self.unpack(first).await? else {
@@ -69,8 +87,7 @@ impl Session {
         };
         // Before the node can be given work, so that nobody is sent to the port of an earlier agent.
         self.services.directory.arrive(&self.id, self.peer, hello.port);
-        let (orders, queue) = mpsc::channel(WAITING_ORDERS);
-        let (welcome, _no_orders) = match self.welcome_as_login() {
+        let (welcome, unused) = match self.welcome_as_login() {
             Some(welcome) => (welcome, Some(orders)),
             None => {
                 let (load, session) = (stamped(hello.load.unwrap_or_default())?, self.id.clone());
@@ -83,12 +100,7 @@ impl Session {
         let digest = self.services.view().site.digest;
         self.send(ToAgent::Welcome(v1::Welcome { configuration: digest.0.into(), ..welcome }))
             .await?;
-        tracing::info!("node {} is connected", self.id.node);
-        tokio::select! {
-            ended = self.listen(inbound, interval) => ended,
-            ended = self.relay(queue) => ended,
-            ended = self.announce_configurations(digest) => ended,
-        }
+        Ok((interval, digest, unused))
     }
 
     /// The scheduler never hears of a login node, and so the writer passes over its reports.
@@ -162,7 +174,7 @@ impl Session {
                     // If there is no room, the orders in the way show just as well that we live.
                     let alive =
                         v1::ControllerMessage { message: Some(ToAgent::Alive(v1::Alive {})) };
-                    self.outbound.try_send(Ok(alive)).ok();
+                    self.outbound.try_send(Ok(alive).into()).ok();
                 }
                 Some(FromAgent::Health(report)) => {
                     self.report(Report::Health(Wire::from_wire(report)?)).await?;
@@ -265,7 +277,7 @@ impl Session {
     async fn send(&self, message: ToAgent) -> Result<(), Status> {
         self.check_standing()?;
         let message = Ok(v1::ControllerMessage { message: Some(message) });
-        let sent = self.outbound.send_timeout(message, SEND_PATIENCE).await;
+        let sent = self.outbound.send_timeout(message.into(), SEND_PATIENCE).await;
         sent.map_err(|_| Status::unavailable("the agent takes no orders"))
     }
 

@@ -174,7 +174,7 @@ impl Cluster {
 }
 
 pub fn listing(filter: &JobFilter) -> v1::ListJobsRequest {
-    v1::ListJobsRequest { filter: filter.to_wire(), skip_hidden: false }
+    v1::ListJobsRequest { filter: filter.to_wire(), ..Default::default() }
 }
 
 pub async fn list(

@@ -30,7 +30,7 @@ pub use roll::RollChange;
 pub use round::Engine;
 use round::{LEAST_ROOM, Outcome, Replies, Round, cannot_save, disk_full};
 use sessions::Sessions;
-pub use sessions::{Dispatch, SessionId, login_welcome};
+pub use sessions::{Dispatch, OrderSender, SessionId, login_welcome};
 pub use vetted::Vetted;
 pub use waiting::StepWish;
 

@@ -193,7 +193,7 @@ pub struct JobView {
     /// The nodes that are being kept for it.
     pub planned_nodes: Hostlist,
     /// For `ReqNodeNotAvail`: the nodes it needs that are out of service.
-    pub unavailable_nodes: Hostlist,
+    pub unavailable_nodes: Arc<Hostlist>,
 }
 
 /// When and where a job would start if it were submitted now.

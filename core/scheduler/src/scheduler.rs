@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use skerry_config::Settings;
-use skerry_model::{Accounts, Job, JobId, Order, Timestamp};
+use skerry_model::{Accounts, Job, JobId, Order, Owner, Timestamp, Uid};
 
 use crate::cluster::{Cluster, NodeIndex};
 use crate::jobs::{Finished, JobTable};
@@ -22,6 +22,7 @@ pub struct Scheduler {
     /// Runs that began before this may have ended, and been forgotten, since the backup.
     pub(crate) restored: Timestamp,
     pub(crate) jobs: JobTable,
+    pub(crate) owners: BTreeMap<Uid, Arc<Owner>>,
     pub(crate) finished: Finished,
     pub(crate) cluster: Cluster,
     pub(crate) reservations: Reservations,
@@ -57,6 +58,7 @@ impl Scheduler {
             accounts: Arc::new(stored.accounts),
             now,
             jobs: JobTable::default(),
+            owners: BTreeMap::new(),
             finished: Finished::new(history),
             reservations: Reservations::new(stored.reservations, &cluster, now),
             cluster,

@@ -1,7 +1,7 @@
 //! The state as queries see it: fixed at one batch, and free to read while the scheduler goes on.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use skerry_config::Settings;
 use skerry_model::{
@@ -16,6 +16,8 @@ use crate::jobs::{Entries, Entry, Standing, Tasks, is_live, members};
 use crate::placement::Need;
 use crate::preemption::preemptable_from;
 use crate::queue::{LineId, Plan, Verdict};
+
+static NO_NODES: LazyLock<Arc<Hostlist>> = LazyLock::new(Arc::default);
 
 /// How it ended or else, if a fault sent it back to the queue, what that was.
 fn explanation(job: &Job) -> Text {
@@ -98,6 +100,11 @@ impl Snapshot {
 
     /// The live jobs that match, by id. An array's waiting record shows only the tasks asked for.
     pub fn jobs<'a>(&'a self, filter: &'a JobFilter) -> impl Iterator<Item = JobView> + Send + 'a {
+        self.sift(filter).flatten()
+    }
+
+    /// The same, with None for each job that is passed over, so that a long search can pause.
+    pub fn sift<'a>(&'a self, filter: &'a JobFilter) -> impl Iterator<Item = Option<JobView>> + Send + 'a {
         let mut named: BTreeMap<JobId, (&Entry, Option<IndexSet>)> = BTreeMap::new();
         for reference in &filter.jobs {
             for entry in members(&self.entries, &self.tasks, reference) {
@@ -111,8 +118,8 @@ impl Snapshot {
         }
         let all = filter.jobs.is_empty().then(|| self.entries.values()).into_iter().flatten();
         let picked = all.map(|entry| (entry.as_ref(), None)).chain(named.into_values());
-        picked.filter(|(entry, _)| filter.admits(&entry.job)).map(|(entry, tasks)| {
-            let mut view = self.view_live(entry);
+        picked.map(|(entry, tasks)| {
+            let mut view = filter.admits(&entry.job).then(|| self.view_live(entry))?;
             let waiting = view.job.array.as_ref().and_then(|array| array.waiting());
             if let Some(narrowed) =
                 waiting.zip(tasks).map(|(waiting, tasks)| waiting.within(&tasks))
@@ -123,7 +130,7 @@ impl Snapshot {
                     _ => ArrayTasks::Waiting(narrowed),
                 };
             }
-            view
+            Some(view)
         })
     }
 
@@ -148,7 +155,7 @@ impl Snapshot {
             preemptable_from: preemptable_from(&job, &self.settings, &self.accounts),
             cut_short_at: self.reservations.cuts_short(&job),
             planned_nodes: Hostlist::default(),
-            unavailable_nodes: Hostlist::default(),
+            unavailable_nodes: NO_NODES.clone(),
             job,
         }
     }

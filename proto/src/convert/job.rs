@@ -2,7 +2,7 @@
 
 use skerry_model::*;
 
-use super::{Malformed, Wire, enums, one_of, structs};
+use super::{Malformed, Wire, boxed, enums, one_of, structs};
 use crate::v1;
 
 structs! {
@@ -65,6 +65,8 @@ structs! {
     ExitStatus { code, signal }
     AttemptId { job, restarts }
 }
+
+boxed!(Run, Ending, Promise, Resources);
 
 enums! {
     Sharing { Shared, SameUser, Exclusive }

@@ -48,6 +48,21 @@ macro_rules! as_field {
     };
 }
 
+/// For messages that the generated ones hold in a box.
+macro_rules! boxed {
+    ($($name:ident),+) => {$(
+        impl Wire<Box<v1::$name>> for $name {
+            fn to_wire(&self) -> Box<v1::$name> {
+                Box::new(self.to_wire())
+            }
+
+            fn from_wire(wire: Box<v1::$name>) -> Result<Self, Malformed> {
+                Self::from_wire(*wire)
+            }
+        }
+    )+};
+}
+
 /// For structs whose fields have the same names on both sides.
 macro_rules! structs {
     ($($name:ident { $($field:ident),+ $(,)? })+) => {$(
@@ -112,4 +127,4 @@ macro_rules! one_of {
     };
 }
 
-use {as_field, enums, one_of, structs};
+use {as_field, boxed, enums, one_of, structs};

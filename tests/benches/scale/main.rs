@@ -16,9 +16,8 @@ use agents::Agents;
 use common::{Daemon, quantile, skerry};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use site::{Client, Site};
-use skerry_model::{JobFilter, JobState};
-use skerry_proto::{Wire, v1};
-use tokio::task::{JoinSet, LocalSet};
+use skerry_proto::v1;
+use tokio::task::LocalSet;
 use tokio::time::sleep;
 use users::{Users, by, spec_for};
 
@@ -31,6 +30,7 @@ struct Run {
     site: Site,
     agents: Agents,
     users: Users,
+    login_node: tonic::transport::Endpoint,
 }
 
 impl Run {
@@ -41,7 +41,7 @@ impl Run {
         for node in endpoints.iter().take(4) {
             logins.push(site::login(node).await);
         }
-        Self { site, agents, users: Users::new(logins) }
+        Self { site, agents, users: Users::new(logins), login_node: endpoints[0].clone() }
     }
 
     async fn until(&self, holds: impl Fn(&agents::Fleet) -> bool) {
@@ -99,31 +99,18 @@ impl Run {
         );
     }
 
-    /// Each client lists the whole queue, over and over, and throws the rows away.
     async fn submit_among_readers(&self) {
-        let filter = JobFilter { states: vec![JobState::Pending, JobState::Running], ..Default::default() };
-        let request = v1::ListJobsRequest { filter: filter.to_wire(), ..Default::default() };
-        let mut readers = JoinSet::new();
-        for user in 0..READERS {
-            let (mut client, request) = (self.users.client(1 + user as usize % 3), request.clone());
-            readers.spawn_local(async move {
-                while let Ok(pages) = client.list_jobs(by(user, request.clone())).await {
-                    let mut pages = pages.into_inner();
-                    while pages.message().await.unwrap().is_some() {
-                        // The submitter shares this thread.
-                        tokio::task::yield_now().await;
-                    }
-                }
-            });
-        }
+        let node = self.login_node.clone();
+        let readers = std::thread::spawn(move || users::list_over_and_over(&node, READERS, PHASE));
         let (mut times, began) = (Vec::new(), Instant::now());
         while began.elapsed() < PHASE {
             times.push(self.users.time_submission().await);
             sleep(Duration::from_millis(10)).await;
         }
+        let rows = readers.join().unwrap() / PHASE.as_secs() as usize;
         let [median, most] = [0.5, 0.99].map(|share| quantile(&mut times, share));
         println!(
-            "a submission while {READERS} clients list the queue: median {median:.1?}, 99th \
+            "a submission while {READERS} clients list {rows} jobs a second: median {median:.1?}, 99th \
              percentile {most:.1?} of {}",
             times.len()
         );
@@ -193,6 +180,7 @@ impl Run {
 async fn measure_all(nodes: usize, jobs: u64) {
     println!("== {nodes} simulated nodes of 8 GPUs, {jobs} waiting jobs");
     let mut run = Run::start(nodes).await;
+    println!("with the nodes connected the controller holds {:.0} MiB", run.site.controller.mebibytes("VmRSS:"));
     if nodes >= 4 * WIDE_JOB as usize {
         run.place_wide_jobs().await;
     }
@@ -216,6 +204,8 @@ async fn measure_cost(nodes: usize, jobs: u64, times: Vec<Duration>) {
 }
 
 fn main() {
+    // As agents do.
+    skerry_proto::node::prefer_x25519();
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
     let sizes = Vec::from_iter(std::env::args().filter_map(|word| word.parse::<u64>().ok()));

@@ -5,13 +5,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use skerry_model::{JobSpec, NodeRange, Resources, TimeLimit};
-use skerry_proto::{CALLER_HEADER, v1};
-use tokio::task::JoinSet;
+use skerry_model::{JobFilter, JobSpec, JobState, NodeRange, Resources, TimeLimit};
+use skerry_proto::{CALLER_HEADER, Wire, v1};
+use tokio::task::{JoinSet, LocalSet};
 use tonic::Request;
+use tonic::transport::Endpoint;
 
 use crate::common;
-use crate::site::{Client, FIRST_UID, USERS};
+use crate::site::{self, Client, FIRST_UID, USERS};
 
 /// Of a hundred jobs so many take so many nodes, and so many GPUs of each.
 const SHAPES: [(u32, u32, u32); 8] =
@@ -61,7 +62,7 @@ impl Users {
         let mut dice = self.dice.borrow_mut();
         let (user, mut request) = (dice.u32(..USERS), self.requests[dice.usize(..100)].clone());
         let spec = request.spec.as_mut().unwrap();
-        spec.time_limit = Some(skerry_proto::Wire::to_wire(&TimeLimit::Minutes(dice.choice(MINUTES).unwrap())));
+        spec.time_limit = Some(TimeLimit::Minutes(dice.choice(MINUTES).unwrap()).to_wire());
         spec.name = format!("train-{}", self.submitted.get()).into();
         request.script.extend(format!("# {user}\n").bytes());
         self.submitted.set(self.submitted.get() + 1);
@@ -87,4 +88,28 @@ impl Users {
         self.client(0).submit(job).await.unwrap();
         began.elapsed()
     }
+}
+
+/// So many users ask for the whole queue as `squeue` does, and throw the rows away. Gives their number.
+pub fn list_over_and_over(node: &Endpoint, users: u32, time: Duration) -> usize {
+    let states = vec![JobState::Pending, JobState::Running, JobState::Completing];
+    let filter = JobFilter { states, ..JobFilter::default() }.to_wire();
+    let (request, rows) = (v1::ListJobsRequest { filter, skip_hidden: true, brief: true }, Rc::new(Cell::new(0)));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    LocalSet::new().block_on(&runtime, async {
+        let (client, mut readers) = (site::login(node).await, JoinSet::new());
+        for user in 0..users {
+            let (mut client, request, rows) = (client.clone(), request.clone(), rows.clone());
+            readers.spawn_local(async move {
+                while let Ok(pages) = client.list_jobs(by(user, request.clone())).await {
+                    let mut pages = pages.into_inner();
+                    while let Some(page) = pages.message().await.unwrap() {
+                        rows.set(rows.get() + page.jobs.len() + page.alike.len());
+                    }
+                }
+            });
+        }
+        tokio::time::sleep(time).await;
+    });
+    rows.get()
 }

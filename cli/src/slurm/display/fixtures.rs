@@ -56,7 +56,7 @@ pub fn waiting(id: u32, change: impl FnOnce(&mut Job, &mut JobSpec, &mut Resourc
         preemptable_from: None,
         cut_short_at: None,
         planned_nodes: Hostlist::default(),
-        unavailable_nodes: Hostlist::default(),
+        unavailable_nodes: Arc::default(),
     }
 }
 

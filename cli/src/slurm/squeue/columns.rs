@@ -20,6 +20,9 @@ fn geometry(row: &JobRow) -> impl fmt::Display {
     fmt::from_fn(move |f| write!(f, "{sockets}:{cores}:{threads}"))
 }
 
+/// The columns that a brief listing cannot fill.
+pub const OF_THE_PROCESS: [&str; 7] = ["Command", "WorkDir", "StdIn", "StdOut", "StdErr", "AllocNodes", "AllocSID"];
+
 pub const JOB_COLUMNS: &[Column<JobRow>] = columns! { row: JobRow;
     'i' "JobArrayId" "JOBID" => row.full_id(), by row.id_order();
     'A' "JobId" "JOBID" => row.id, by row.id;

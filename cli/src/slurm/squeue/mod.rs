@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 use skerry_model::{Accounts, ClusterView, JobView, TaskSet};
 
-use self::columns::JOB_COLUMNS;
+use self::columns::{JOB_COLUMNS, OF_THE_PROCESS};
 use self::options::{Options, Own, SYNTAX};
 use self::row::{Context, JobRow};
 use self::selection::{STATES, Selection};
@@ -90,8 +90,10 @@ fn run<'a, R>(
     let mut squeue = Squeue::new(options, Selection::new(options, &mut client)?);
     let partitions = &squeue.selection.filter.partitions;
     super::partitions::remark_on_unknown(&mut client, partitions, "squeue").map_err(failure_of)?;
+    let uses = |name: &&str| table.layout.shows(name) || table.sort.uses(name);
+    let is_brief = common.dialect.is_none() && !options.has(Own::Steps) && !OF_THE_PROCESS.iter().any(uses);
     common.repeat(out, |out| {
-        let views = squeue.selection.fetch(&mut client).map_err(failure_of)?;
+        let views = squeue.selection.fetch(&mut client, is_brief).map_err(failure_of)?;
         if common.dialect.is_some() || common.clusters.is_some() || table.layout.shows("Cluster") {
             squeue.cluster =
                 client.cluster_for(crate::client::Needs::Neither).map_err(failure_of)?;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use skerry_model::{Hostlist, IndexSet, JobFilter, JobId, JobRef, JobState, JobView};
 use skerry_model::{RefusalCode, TaskSet, Text, Uid};
+use skerry_proto::{Wire, v1};
 
 use super::options::{Options, Own};
 use crate::client::{CallError, Client};
@@ -205,11 +206,13 @@ impl Selection {
         })
     }
 
-    pub fn fetch(&self, client: &mut Client) -> Result<Vec<JobView>, CallError> {
+    pub fn fetch(&self, client: &mut Client, brief: bool) -> Result<Vec<JobView>, CallError> {
         if self.is_hopeless {
             return client.ping().map(|_| Vec::new());
         }
-        match (client.jobs(&self.filter, self.skip_hidden), self.filter.jobs.as_slice()) {
+        let (filter, skip_hidden) = (self.filter.to_wire(), self.skip_hidden);
+        let request = v1::ListJobsRequest { filter, skip_hidden, brief };
+        match (client.block_on(client.link().list(request)), self.filter.jobs.as_slice()) {
             (Err(CallError::Refused(refusal)), [only])
                 if refusal.code == RefusalCode::InvalidJobId =>
             {

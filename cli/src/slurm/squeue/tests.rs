@@ -46,6 +46,35 @@ fn no_two_columns_share_a_code_or_a_name() {
 }
 
 #[test]
+fn a_brief_listing_fills_every_column_but_those_of_the_process() {
+    let job = |id: u32, name: &str| {
+        let mut view = waiting(id, |job, _, _| job.submitted.0 += 5000 * i64::from(id));
+        let spec = Arc::make_mut(&mut Arc::make_mut(&mut view.job).spec);
+        let (process, text) = (&mut spec.process, || skerry_model::Text::from("/x"));
+        [process.command, process.work_dir, process.stdin, process.stdout, process.stderr, process.submit_host] =
+            std::array::from_fn(|_| text());
+        (process.submit_session, spec.name) = (9, name.into());
+        JobView { priority: id, ..view }
+    };
+    let mut views = vec![job(1, "a"), job(2, "a"), job(3, "b"), job(4, "a"), running(5)];
+    let shared = views[0].job.spec.resources.clone();
+    views.iter_mut().for_each(|it| Arc::make_mut(&mut Arc::make_mut(&mut it.job).spec).resources = shared.clone());
+    views[3].reason = Reason::Licenses;
+    let (mut writer, mut reader, mut page) = <(skerry_proto::brief::Writer, skerry_proto::brief::Reader, _)>::default();
+    views.iter().for_each(|view| _ = writer.add(&mut page, view.clone(), |_| {}));
+    assert_eq!((page.jobs.len(), page.alike.len()), (3, 2));
+    reader.read(page).unwrap();
+    reader.jobs.sort_by_key(|view| view.job.id);
+
+    let context = Rc::default();
+    let texts = |column: &Column<JobRow>, views: &[JobView]| {
+        Vec::from_iter(views.iter().map(|view| column.text(&JobRow::new(view.clone(), &context))))
+    };
+    let differing = JOB_COLUMNS.iter().filter(|column| texts(column, &views) != texts(column, &reader.jobs));
+    assert_eq!(Vec::from_iter(differing.map(|column| column.names)), OF_THE_PROCESS);
+}
+
+#[test]
 fn notme_leaves_out_only_the_callers_jobs() {
     let of = |id, uid| waiting(id, |job, _, _| Arc::make_mut(&mut job.owner).uid.0 = uid);
     let own = nix::unistd::getuid().as_raw();
@@ -96,7 +125,7 @@ fn requests_and_allocations_are_spelled_as_slurm_does() {
 fn a_reason_names_the_missing_nodes_and_can_be_explained() {
     let view = JobView {
         reason: Reason::ReqNodeNotAvail,
-        unavailable_nodes: "n[3-4]".parse().unwrap(),
+        unavailable_nodes: Arc::new("n[3-4]".parse().unwrap()),
         explanation: "n3 is down".into(),
         ..plain(1)
     };

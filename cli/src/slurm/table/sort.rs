@@ -35,6 +35,7 @@ enum By<R: 'static> {
 pub struct Sort<R: 'static> {
     /// True is descending.
     keys: Vec<(By<R>, bool)>,
+    columns: Vec<&'static Column<R>>,
 }
 
 impl<R> Sort<R> {
@@ -44,8 +45,11 @@ impl<R> Sort<R> {
         table: &'static [Column<R>],
         configured: Option<Compare<R>>,
     ) -> (Self, Vec<char>) {
-        let (mut keys, mut unknown) = (Vec::new(), Vec::new());
-        let by = |column: &'static Column<R>| column.order.map_or(By::Text(column), By::Value);
+        let (mut keys, mut unknown, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+        let mut by = |column: &'static Column<R>| {
+            columns.push(column);
+            column.order.map_or(By::Text(column), By::Value)
+        };
         for piece in comma_list(text) {
             // Read as a run of codes, `jobid` would sort by five columns and none of them the id.
             let name = piece.trim_start_matches(['-', '+']);
@@ -60,7 +64,7 @@ impl<R> Sort<R> {
                     '-' => descending = true,
                     '#' if configured.is_some() => hashed = configured,
                     _ => {
-                        let own = table.iter().find(|column| column.code == Some(code)).map(by);
+                        let own = table.iter().find(|column| column.code == Some(code)).map(&mut by);
                         match hashed.filter(|_| code == 'P').map(By::Value).or(own) {
                             Some(by) => keys.push((by, descending)),
                             None => unknown.push(code),
@@ -70,7 +74,11 @@ impl<R> Sort<R> {
                 }
             }
         }
-        (Self { keys }, unknown)
+        (Self { keys, columns }, unknown)
+    }
+
+    pub fn uses(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.is_named(name))
     }
 
     /// The rows in order. `tie` settles what the keys do not, and after that the order is kept.

@@ -48,6 +48,11 @@ impl Roll {
         }
     }
 
+    /// It changes with every removal.
+    pub fn latest(&self) -> i64 {
+        self.latest
+    }
+
     /// Puts tokens and removals in their true order, even if the clock has been set back.
     fn stamp(&self, now: Timestamp) -> i64 {
         now.0.max(self.latest.saturating_add(1))

@@ -2,6 +2,7 @@
 
 mod admin;
 mod agents;
+mod build;
 mod create;
 mod delete;
 mod description;
@@ -15,12 +16,13 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 use skerry_config::{Fabric, NodeConfig, Settings};
-use skerry_model::{Contact, Job, JobState, LicenseView, NodeRecord, NodeShare, Outage};
+use skerry_model::{Contact, Job, JobId, JobState, LicenseView, NodeRecord, NodeShare, Outage};
 use skerry_model::{Partition, Resources, Sharing, Timestamp, Uid, natural_order};
 use skerry_topology::{Placer, Wiring};
 
 use crate::{Change, StoredNode, StoredPartition};
 pub use admin::assign;
+pub use build::Build;
 use description::Description;
 pub use description::shortfall;
 pub use network::{Group, Network, Spread, Tier};
@@ -39,6 +41,14 @@ pub struct Room {
     pub node: NodeIndex,
 }
 
+/// Those with at least so many GPUs free, in order. It does not read the others.
+pub fn rooms_for(rooms: &BTreeSet<Room>, free_gpus: u32) -> impl Iterator<Item = &Room> {
+    let from = move |weight, free_gpus| rooms.range(Room { weight, free_gpus, ..Room::default() }..);
+    let heavier = move |weight: &u32| Some(from(weight.checked_add(1)?, 0).next()?.weight);
+    let weights = std::iter::successors(rooms.first().map(|room| room.weight), heavier);
+    weights.flat_map(move |weight| from(weight, free_gpus).take_while(move |it| it.weight == weight))
+}
+
 #[derive(Clone, Debug)]
 pub struct PartitionNodes {
     pub partition: Partition,
@@ -54,6 +64,7 @@ pub struct Cluster {
     timeouts: BTreeSet<(Timestamp, NodeIndex)>,
     pub upkeep: upkeep::Upkeep,
     classes: BTreeMap<Wiring, usize>,
+    builds: build::Builds,
     pub placers: Vec<Placer>,
     /// `Placement=first-free`.
     pub first_free: bool,
@@ -148,6 +159,7 @@ impl Cluster {
             found,
             is_discovered,
             class: 0,
+            build: Build::default(),
             record,
             contact: Contact::Never,
             timeout: None,
@@ -249,11 +261,16 @@ impl Cluster {
         let node = Arc::make_mut(&mut self.nodes[index]);
         let (room_before, timeout_before, served_before) =
             (room(node), node.timeout, node.is_in_service());
-        let machine_before = node.machine.clone();
+        let (machine_before, config_before, serving_before) =
+            (node.machine.clone(), node.config.clone(), node.serving.clone());
         let plans_before = upkeep::Plans::of(&node.record);
         change(node);
         self.upkeep.follow(index, plans_before, upkeep::Plans::of(&node.record));
-        self.network.take_if(|_| !Arc::ptr_eq(&machine_before, &node.machine));
+        let has_same_machine = Arc::ptr_eq(&machine_before, &node.machine);
+        self.network.take_if(|_| !has_same_machine);
+        if !(has_same_machine && Arc::ptr_eq(&config_before, &node.config) && Arc::ptr_eq(&serving_before, &node.serving)) {
+            node.build = self.builds.of(node);
+        }
         let room_now = room(node);
         if room_now != room_before {
             room_before.map(|room| self.with_room.remove(&room));
@@ -275,6 +292,14 @@ impl Cluster {
             if job.state == JobState::Completing {
                 node.completing.insert(job.id);
             }
+        });
+    }
+
+    pub fn vacate(&mut self, node: NodeIndex, job: JobId, share: &NodeShare, now: Timestamp) {
+        self.edit(node, |node| {
+            node.usage.remove(job, share);
+            node.completing.remove(&job);
+            node.last_busy = Some(now);
         });
     }
 

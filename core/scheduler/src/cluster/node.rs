@@ -128,6 +128,14 @@ impl Usage {
         }
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.tenants.is_empty()
+            && self.gpus.is_empty()
+            && self.cores.is_empty()
+            && self.memory == Megabytes(0)
+            && self.gres.values().all(|&used| used == 0)
+    }
+
     pub fn gres_used(&self, name: &str, kind: &Option<String>) -> u64 {
         self.gres.get(&(name.into(), kind.clone())).copied().unwrap_or(0)
     }
@@ -151,6 +159,7 @@ pub struct Node {
     pub serving: Arc<Serving>,
     /// Which placer serves [`Self::wiring`].
     pub class: usize,
+    pub build: super::Build,
     pub record: NodeRecord,
     pub contact: Contact,
     /// When it goes down unless its agent is back.

@@ -7,7 +7,7 @@ use skerry_model::{
     AttemptClock, AttemptEnd, Dependencies, EndCause, Ending, Job, JobId, JobState,
 };
 use skerry_model::{
-    ExitStatus, JobKind, Launch, MailEvent, Order, Reason, Run, StepStop, TimeLimit, Timestamp,
+    ExitStatus, JobKind, Launch, MailEvent, NodeShare, Order, Reason, Run, StepStop, TimeLimit, Timestamp,
 };
 
 use super::faults::{count_early_fault, may_requeue};
@@ -211,6 +211,9 @@ impl Scheduler {
             );
             return self.lose_share(end.attempt.job, node, &format!("failed: {}", end.explanation));
         }
+        if is_clear && self.release_in_place(end.attempt.job, position, index) {
+            return;
+        }
         let Some(mut job) = self.take(end.attempt.job) else { return };
         if is_clear {
             self.release(&mut job, position);
@@ -287,12 +290,27 @@ impl Scheduler {
             return;
         };
         share.released = true;
-        let Some(node) = self.cluster.index_of(&share.node) else { return };
-        self.cluster.edit(node, |node| {
-            node.usage.remove(job.id, share);
-            node.completing.remove(&job.id);
-            node.last_busy = Some(self.now);
-        });
+        if let Some(node) = self.cluster.index_of(&share.node) {
+            self.cluster.vacate(node, job.id, share, self.now);
+        }
+    }
+
+    /// Frees one node of a job that is ending, if nothing else about the job changes by that. Taking
+    /// the job out would count all its nodes again for each.
+    fn release_in_place(&mut self, id: JobId, position: usize, node: NodeIndex) -> bool {
+        let is_one_of_several = |job: &&Arc<Job>| {
+            let is_held = |(at, share): (usize, &NodeShare)| at != position && !share.released;
+            let others_remain = |run: &Run| run.steps.is_empty() && run.shares.iter().enumerate().rev().any(is_held);
+            job.ending.is_some() && !runs_script(job, position) && job.run.as_deref().is_some_and(others_remain)
+        };
+        if self.jobs.get(id).filter(is_one_of_several).is_none() {
+            return false;
+        }
+        let Some(share) = self.jobs.release_share(id, position) else { return false };
+        self.cluster.vacate(node, id, share, self.now);
+        self.unsaved_jobs.insert(id);
+        self.step_room.insert(id);
+        true
     }
 
     fn conclude_if_clear(&mut self, mut job: Job) {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use skerry_model::{ArrayMember, ArrayRequest, ArrayShape, ArrayTasks, Caller, Estimate, Hold};
-use skerry_model::{Job, JobKind, JobSpec, JobState, Refusal, RefusalCode};
+use skerry_model::{Job, JobKind, JobSpec, JobState, Owner, Refusal, RefusalCode};
 
 use super::accept::{check_access, check_form};
 use super::script_node::check_script_features;
 use crate::{Accepted, Scheduler, Submission};
 
+const MAX_SHARED_OWNERS: usize = 65_536;
 const PRIORITY_IGNORED: &str = "--priority is ignored: only an operator can set a job's priority";
 
 impl Scheduler {
@@ -75,7 +76,7 @@ impl Scheduler {
         let warning = warning.or(is_passed_over.then(|| PRIORITY_IGNORED.into()));
         let job = Job {
             id: self.next_job_id,
-            owner: Arc::new(owner),
+            owner: self.share_owner(owner),
             spec: Arc::new(spec),
             script,
             environment,
@@ -97,6 +98,19 @@ impl Scheduler {
             ending: None,
         };
         Ok((job, warning))
+    }
+
+    /// One user's jobs keep one copy.
+    fn share_owner(&mut self, owner: Owner) -> Arc<Owner> {
+        if let Some(known) = self.owners.get(&owner.uid).filter(|known| ***known == owner) {
+            return known.clone();
+        }
+        if self.owners.len() >= MAX_SHARED_OWNERS {
+            self.owners.clear();
+        }
+        let owner = Arc::new(owner);
+        self.owners.insert(owner.uid, owner.clone());
+        owner
     }
 
     /// Every task of an array counts, since each will need a record and an id.

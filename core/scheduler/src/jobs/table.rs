@@ -149,6 +149,15 @@ impl JobTable {
         Some(Arc::unwrap_or_clone(entry))
     }
 
+    /// For any but the last of a job's shares, on which no index rests.
+    pub fn release_share(&mut self, id: JobId, position: usize) -> Option<&skerry_model::NodeShare> {
+        self.changed_runs.note(id, self.by_deadline.len());
+        let job = Arc::make_mut(&mut Arc::make_mut(self.entries.get_mut(&id)?).job);
+        let share = job.run.as_mut()?.shares.get_mut(position)?;
+        share.released = true;
+        Some(share)
+    }
+
     fn index(&mut self, entry: &Entry, is_live: bool) {
         let (job, id, name) = (&entry.job, entry.job.id, NameKey::of(&entry.job));
         self.limits.count(job, is_live);

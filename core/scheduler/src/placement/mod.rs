@@ -18,7 +18,7 @@ use std::sync::Arc;
 use skerry_model::{Constraint, FeatureExpr, NodeShare, Refusal, Resources, natural_order};
 
 use crate::cluster::{
-    Cluster, Fleet, Network, Node, NodeIndex, NodeSet, PartitionNodes, Tenant, Usage,
+    rooms_for,    Cluster, Fleet, Network, Node, NodeIndex, NodeSet, PartitionNodes, Tenant, Usage,
 };
 pub use diagnose::diagnose;
 pub use fabric::blame_network;
@@ -53,6 +53,8 @@ pub struct Demand {
     pub crosses_models: bool,
     /// The most GPUs that an eligible node has.
     widest: u32,
+    /// Likewise CPUs.
+    most_cpus: u32,
     /// Worked out when a limit first asks.
     least: std::sync::OnceLock<skerry_model::Tres>,
 }
@@ -102,6 +104,7 @@ impl Demand {
         let gpus = GpuFilter::new(&resources, &need, &eligible, cluster);
         let widths = eligible.ones().map(|index| cluster.node(index).machine.all_gpus().len());
         let widest = widths.max().unwrap_or(0);
+        let most_cpus = eligible.ones().map(|it| cluster.node(it).machine.cpus()).max().unwrap_or(0);
         let (floor, crosses_models) = Default::default();
         Ok(Self {
             resources,
@@ -116,6 +119,7 @@ impl Demand {
             floor,
             crosses_models,
             widest,
+            most_cpus,
             least: Default::default(),
         })
     }
@@ -145,10 +149,16 @@ impl Demand {
         }
     }
 
+    /// The most CPUs and GPUs that all but one of its nodes could give.
+    pub fn most_elsewhere(&self) -> (u32, u32) {
+        let others = self.need.max_nodes.saturating_sub(1);
+        (self.most_cpus.saturating_mul(others), self.widest.saturating_mul(others))
+    }
+
     /// The least that any one of its nodes can take, even if the others give all their GPUs.
     fn least_part(&self) -> Part {
         let need = &self.need;
-        let by_others = self.widest.saturating_mul(need.max_nodes.saturating_sub(1));
+        let (_, by_others) = self.most_elsewhere();
         let gpus = need.total_gpus().unwrap_or(0).saturating_sub(by_others).max(1);
         self.part_with(need.min_node_tasks, gpus)
     }
@@ -175,9 +185,7 @@ impl Demand {
             let (network, gpus) = (cluster.network(), self.least_gpus());
             self.on_best_model(pool, cluster, |demand, pool, cluster| {
                 let Cluster { nodes, with_room, placers, .. } = cluster;
-                let open = with_room
-                    .iter()
-                    .filter(|room| room.free_gpus >= gpus)
+                let open = rooms_for(with_room, gpus)
                     .map(|room| room.node)
                     .filter(|&index| pool.nodes.contains(index));
                 let fits = open
@@ -191,7 +199,8 @@ impl Demand {
     pub fn place_later(&self, cluster: &mut Cluster, outlook: &Outlook) -> Option<Placement> {
         let network = cluster.network();
         let place = |demand: &Self, pool: &Pool, Cluster { nodes, placers, .. }: &mut Cluster| {
-            let open = pool.nodes.ones().filter(|&index| !outlook.is_closed(index));
+            let none = NodeSet::new();
+            let open = pool.nodes.difference(outlook.closed.as_ref().unwrap_or(&none));
             let serving = open.filter(|&index| nodes[index].is_in_service());
             let fits = serving
                 .filter_map(|index| Some((index, outlook.fit(demand, index, &nodes[index])?)));

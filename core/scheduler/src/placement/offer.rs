@@ -13,21 +13,30 @@ pub struct Offer<'a> {
     pub weight: u32,
     /// How much of the job's scarcer total it covers, in millionths.
     coverage: u32,
+    /// Its free GPUs and cores, where the tightest fit counts.
+    tightness: (u32, u32),
 }
 
 impl<'a> Offer<'a> {
     pub fn new(index: NodeIndex, fit: Fit<'a>, most: Part) -> Self {
         let supply = Supply { nodes: u32::MAX, tasks: most.tasks, gpus: most.gpus };
         let coverage = u32::try_from(supply.coverage(&fit.demand.need)).unwrap_or(u32::MAX);
-        Self { index, fit, most, weight: fit.node.config.weight, coverage }
+        let Fit { demand, node, usage } = fit;
+        let tightness = match demand.first_free {
+            true => (0, 0),
+            false => (node.free_gpus(usage).len(), node.free_core_count(usage)),
+        };
+        Self { index, fit, most, weight: node.config.weight, coverage, tightness }
+    }
+
+    /// The same from a node that is just like this one.
+    pub fn of_twin(self, index: NodeIndex, fit: Fit<'a>) -> Self {
+        Self { index, fit, ..self }
     }
 
     /// Less is better: by weight, then by what it covers of the job, then by the tightest fit.
     pub fn rank(&self) -> impl Ord + use<> {
-        let Fit { demand, node, usage } = self.fit;
-        let tightness = (node.free_gpus(usage).len(), node.free_core_count(usage));
-        let tightness = Some(tightness).filter(|_| !demand.first_free);
-        (self.weight, Reverse(self.coverage), tightness, self.index)
+        (self.weight, Reverse(self.coverage), self.tightness, self.index)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Ranking the nodes that can hold a job, and dividing the job among those taken.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skerry_model::{GpuSet, Link, NodeShare, Sharing};
 use skerry_topology::Placer;
@@ -73,14 +73,19 @@ pub fn any_nodes<'a>(
     fits: impl Iterator<Item = (NodeIndex, Fit<'a>)>,
     placers: &mut [Placer],
 ) -> Option<Placement> {
+    let mut when_idle = BTreeMap::new();
     let offer = |(index, fit): (NodeIndex, Fit<'a>)| {
-        Some(Offer::new(index, fit, fit.offer(&mut placers[fit.node.class])?))
+        let mut own = || Some(Offer::new(index, fit, fit.offer(&mut placers[fit.node.class])?));
+        if !fit.usage.is_idle() || fit.demand.resources.enforce_binding {
+            return own();
+        }
+        Some(when_idle.entry(fit.node.build).or_insert_with(own).as_ref()?.of_twin(index, fit))
     };
     let mut offers: Vec<Offer<'_>> = fits.filter_map(offer).collect();
     if !Supply::of(&offers).meets(&search.goal.need) {
         return None;
     }
-    offers.sort_by_cached_key(Offer::rank);
+    offers.sort_unstable_by_key(Offer::rank);
     let chosen = search.best(&offers)?;
     let placement = shares(search.goal.demand, &chosen.offers, None, placers)?;
     // An exclusive job has all that its nodes offer, even where different GPUs are withheld.

@@ -1,6 +1,7 @@
 //! The reason of a job that a pass could not start, and whom it holds up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use skerry_model::{Hostlist, Job, JobId, Reason, Text};
 
@@ -17,14 +18,14 @@ use crate::placement::Demand;
 pub struct Verdict {
     pub head: JobId,
     pub reason: Reason,
-    pub unavailable_nodes: Hostlist,
+    pub unavailable_nodes: Arc<Hostlist>,
     /// What the head waits for, where the reason alone would puzzle its owner.
     pub explanation: Text,
 }
 
 impl Verdict {
     pub fn new(head: JobId, reason: Reason) -> Self {
-        Self { head, reason, unavailable_nodes: Hostlist::default(), explanation: Text::default() }
+        Self { head, reason, unavailable_nodes: Arc::default(), explanation: Text::default() }
     }
 
     pub fn explained(head: JobId, reason: Reason, explanation: impl Into<Text>) -> Self {
@@ -94,7 +95,7 @@ impl Scheduler {
         if !self.is_serviceable(id, demand) {
             let reason = if has_licenses { Reason::ReqNodeNotAvail } else { Reason::Licenses };
             let (unavailable_nodes, explanation) = unavailable(demand, &self.cluster);
-            let verdict = Verdict { head: job.id, reason, unavailable_nodes, explanation };
+            let verdict = Verdict { head: job.id, reason, unavailable_nodes: unavailable_nodes.into(), explanation };
             pass.verdicts.entry(id.all_lines()).or_insert(verdict);
             return None;
         }

@@ -4,6 +4,7 @@
 //! it, and the [`Schedule`] keeps that slot for its job from one pass to the next.
 
 mod apart;
+mod openings;
 mod promises;
 mod runs;
 mod schedule;

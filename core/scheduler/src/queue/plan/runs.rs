@@ -32,6 +32,7 @@ pub struct Runs(BTreeMap<JobId, Vec<NodeIndex>>);
 impl Runs {
     pub fn follow(&mut self, timeline: &mut Timeline, jobs: &mut JobTable, cluster: &Cluster) {
         timeline.make_room(cluster.nodes.len());
+        let mut touched = jobs.changed_runs.0.is_some().then(Vec::new);
         let mut changed = jobs.changed_runs.0.replace(Vec::new()).unwrap_or_else(|| {
             let started = jobs.by_deadline.iter().map(|(_, job)| job);
             self.0.keys().chain(started).chain(&jobs.preempting.promised).copied().collect()
@@ -41,6 +42,7 @@ impl Runs {
         for id in changed {
             if let Some(nodes) = self.0.remove(&id) {
                 timeline.remove_run(id, &nodes);
+                touched.iter_mut().for_each(|touched| touched.extend(&nodes));
             }
             if let Some((job, promise)) =
                 jobs.get(id).and_then(|it| Some((it, it.promise.as_ref()?)))
@@ -49,7 +51,10 @@ impl Runs {
             }
             let Some(job) = jobs.get(id).filter(|job| job.run.is_some()) else { continue };
             let until = Some(JobTable::free_by(job)).filter(|&at| at < Timestamp::NEVER);
-            self.0.insert(id, timeline.add_run(job, until, cluster));
+            let nodes = timeline.add_run(job, until, cluster);
+            touched.iter_mut().for_each(|touched| touched.extend(&nodes));
+            self.0.insert(id, nodes);
         }
+        timeline.find_openings(touched, cluster);
     }
 }

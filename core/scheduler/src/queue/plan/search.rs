@@ -1,5 +1,6 @@
 //! The earliest time at which a job fits. A sweep over the times at which something leaves a node
-//! keeps count of what is free, and asks for a real placement only when the counts would do.
+//! keeps count of what is free, and asks for a real placement only when the counts would do. A node
+//! joins the sweep only once its running jobs leave room.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -19,6 +20,7 @@ const MAX_ROUNDS: usize = 32;
 /// A node that could serve the job.
 struct Spot {
     index: NodeIndex,
+    weight: u32,
     cores: u32,
     threads: u32,
     memory: Megabytes,
@@ -65,27 +67,18 @@ impl Search<'_> {
         let cores = machine.cores().saturating_sub(node.serving.withheld_cores.len());
         let (threads, memory) = (machine.threads_per_core, node.memory(Fleet::InService));
         let is_large_enough = least.cores <= cores && least.gpus <= least.among.len();
-        let spot = Spot { index, cores, threads, memory, least, free: Supply::default() };
+        let weight = node.config.weight;
+        let spot = Spot { index, weight, cores, threads, memory, least, free: Supply::default() };
         is_large_enough.then_some(spot)
     }
 
-    /// Lightest first.
-    fn spots(&self, cluster: &Cluster, need: Totals) -> Vec<Spot> {
-        let eligible = self.demand.eligible.ones();
-        let mut spots = Vec::from_iter(eligible.filter_map(|index| self.spot(cluster, index)));
-        // A node must hold whatever the job's other nodes could not, even if they were the largest.
-        let left_over = |total: u32, size: fn(&Spot) -> u32| {
-            let others = self.demand.need.max_nodes.saturating_sub(1);
-            total.saturating_sub(spots.iter().map(size).max().unwrap_or(0).saturating_mul(others))
-        };
-        let gpus = left_over(need.gpus, |spot| spot.least.among.len());
-        let cpus = left_over(need.cpus, |spot| spot.cores.saturating_mul(spot.threads));
-        for Spot { least, threads, .. } in &mut spots {
-            least.gpus = least.gpus.max(gpus);
-            least.cores = least.cores.max(cpus.div_ceil((*threads).max(1)));
-        }
-        spots.sort_by_cached_key(|spot| cluster.node(spot.index).config.weight);
-        spots
+    /// A node must hold whatever the job's other nodes could not, even if they were the largest.
+    fn spot_among_others(&self, cluster: &Cluster, index: NodeIndex, need: Totals) -> Option<Spot> {
+        let (mut spot, (cpus, gpus)) = (self.spot(cluster, index)?, self.demand.most_elsewhere());
+        let cores = need.cpus.saturating_sub(cpus).div_ceil(spot.threads.max(1));
+        spot.least.gpus = spot.least.gpus.max(need.gpus.saturating_sub(gpus));
+        spot.least.cores = spot.least.cores.max(cores);
+        Some(spot)
     }
 
     /// No less than what the node could give to a run from `start`.
@@ -141,9 +134,10 @@ impl Search<'_> {
         start: Timestamp,
         need: Totals,
     ) -> Option<Placement> {
-        let open = spots.iter().filter(|spot| spot.free.nodes > 0);
+        let mut open = Vec::from_iter(spots.iter().filter(|spot| spot.free.nodes > 0));
+        open.sort_unstable_by_key(|spot| (spot.weight, spot.index));
         let open =
-            open.map(|spot| (spot.index, self.free(spot, start))).filter(|it| it.1.nodes > 0);
+            open.iter().map(|spot| (spot.index, self.free(spot, start))).filter(|it| it.1.nodes > 0);
         let wants_many = self.demand.need.wants_most_nodes && self.demand.need.max_nodes > 1;
         let ample = open.clone().filter(|(_, free)| free.meets(need)).map(|(index, _)| index);
         let few = Vec::from_iter(ample.take(if wants_many || need.nodes > 1 { 0 } else { FEW }));
@@ -157,23 +151,32 @@ impl Search<'_> {
 
     fn earliest(&self, cluster: &mut Cluster, within: Span) -> Option<(Timestamp, Placement)> {
         let need = self.demand.need.totals(&self.demand.resources);
-        let (mut spots, mut sum, mut start) =
-            (self.spots(cluster, need), Supply::default(), within.from);
+        let (mut sum, mut start, mut ends) = (Supply::default(), within.from, BinaryHeap::new());
         let next_end = |(position, spot): (usize, &Spot), after| {
             Some(Reverse((self.timeline.next_end(spot.index, after, self.heed)?, position)))
         };
-        spots.iter_mut().for_each(|spot| self.recount(spot, start, &mut sum));
-        let mut ends =
-            BinaryHeap::from_iter(spots.iter().enumerate().filter_map(|it| next_end(it, start)));
-        let required = Vec::from_iter((0..spots.len()).filter(|&position| {
-            self.demand.required.binary_search(&spots[position].index).is_ok()
-        }));
+        let Demand { eligible, required, .. } = self.demand;
+        let named = required.iter().filter(|&&index| eligible.contains(index));
+        let mut spots = Vec::from_iter(named.filter_map(|&it| self.spot_among_others(cluster, it, need)));
+        let (named, mut counted) = (spots.len(), 0);
+        let later = self.timeline.openings.for_gpus(self.demand.least_gpus());
+        let is_wanted = |index| eligible.contains(index) && required.binary_search(&index).is_err();
+        let mut later = later.filter(|&(_, index)| is_wanted(index)).peekable();
         let (mut misses, mut pause) = (0_u32, 0_u32);
         loop {
+            while let Some((_, index)) = later.next_if(|&(at, _)| at <= start) {
+                spots.extend(self.spot_among_others(cluster, index, need));
+            }
+            for (position, spot) in spots.iter_mut().enumerate().skip(counted) {
+                self.recount(spot, start, &mut sum);
+                ends.extend(next_end((position, spot), start));
+            }
+            counted = spots.len();
             let opening = self.applicant.closures.next_opening(start);
-            let next = ends.peek().map(|end| end.0.0).into_iter().chain(opening).min();
+            let next = [ends.peek().map(|end| end.0.0), opening, later.peek().map(|it| it.0)];
+            let next = next.into_iter().flatten().min();
             let next = next.filter(|&next| next < within.until);
-            let may_fit = sum.meets(need) && required.iter().all(|&it| spots[it].free.nodes > 0);
+            let may_fit = sum.meets(need) && spots[..named].iter().all(|it| it.free.nodes > 0);
             if may_fit && (pause == 0 || next.is_none()) {
                 // Where it can, the job leaves the plans of those behind it as they are.
                 let searches = [Self { heed: self.heed.with_those_behind(), ..*self }, *self];

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use skerry_model::{Count, GpuSet, Job, JobId, Megabytes, NodeShare, TimeLimit, Timestamp};
 
+use super::openings::Openings;
 use super::span::{Holder, Span, Stay, UNKNOWN, peak};
 use super::{Applicant, Candidate, Seat};
-use crate::cluster::{Cluster, Fleet, Node, NodeIndex, Tenant, Usage};
+use crate::cluster::{Cluster, Fleet, Node, NodeIndex, NodeSet, Tenant, Usage};
 use crate::placement::{Outlook, Placement, largest};
 
 /// A share of a node, with the figures that a search reads most.
@@ -89,6 +90,11 @@ pub struct Timeline {
     /// For each node, the version at which something last left it. Kept apart, to be scanned quickly.
     freed_at: Vec<u64>,
     licenses: Vec<Stay<Vec<Count>>>,
+    /// The nodes on which something is kept for a job that does not run yet.
+    claimed: NodeSet,
+    pub(super) openings: Arc<Openings>,
+    /// The cluster's service version for which those were worked out.
+    opened_at: Option<u64>,
     /// Grows whenever something leaves a node.
     version: u64,
 }
@@ -101,6 +107,18 @@ impl Timeline {
     pub(super) fn make_room(&mut self, nodes: usize) {
         self.berths.resize_with(self.berths.len().max(nodes), Arc::default);
         self.freed_at.resize(self.berths.len(), 0);
+        self.claimed.grow(self.berths.len());
+    }
+
+    /// After the runs on these nodes have changed. With None, or other hardware, it is all nodes.
+    pub(super) fn find_openings(&mut self, nodes: Option<Vec<NodeIndex>>, cluster: &Cluster) {
+        let is_known = self.opened_at.replace(cluster.service_version) == Some(cluster.service_version);
+        let nodes = nodes.filter(|_| is_known).unwrap_or_else(|| (0..cluster.nodes.len()).collect());
+        for index in nodes {
+            if let Some((node, berth)) = cluster.nodes.get(index).zip(self.berths.get(index)) {
+                Arc::make_mut(&mut self.openings).follow(index, &node.machine, &berth.stays);
+            }
+        }
     }
 
     pub(super) fn version(&self) -> u64 {
@@ -113,7 +131,9 @@ impl Timeline {
     }
 
     fn edit(&mut self, node: NodeIndex, change: impl FnOnce(&mut Berth)) {
-        self.berths.get_mut(node).into_iter().map(Arc::make_mut).next().map(change);
+        let Some(berth) = self.berths.get_mut(node).map(Arc::make_mut) else { return };
+        change(berth);
+        self.claimed.set(node, berth.stays.iter().any(|stay| stay.holder != Holder::Run));
     }
 
     fn remove(&mut self, nodes: &[NodeIndex], is_meant: impl Fn(JobId, Holder) -> bool) {
@@ -258,17 +278,17 @@ impl Timeline {
     ) -> Outlook {
         let (closed, newcomer) = (applicant.closures.closed(run), Some(applicant.tenant));
         let mut outlook = Outlook { closed, newcomer, ..Outlook::default() };
-        for room in cluster.with_room.iter().filter(|room| room.free_gpus >= least_gpus) {
-            let claims = self.stays(room.node, run, heed).filter(|it| it.holder != Holder::Run);
+        for index in self.claimed.ones() {
+            let claims = self.stays(index, run, heed).filter(|it| it.holder != Holder::Run);
             let Some(claimed) = claims.map(|it| it.holds.gpus).reduce(GpuSet::union) else {
                 continue;
             };
-            let node = cluster.node(room.node);
+            let Some(node) = cluster.nodes.get(index) else { continue };
             if node.free_gpus(&node.usage).difference(claimed).len() < least_gpus {
-                outlook.closed.get_or_insert_with(|| cluster.set_of([])).grow_and_insert(room.node);
-            } else {
-                let usage = outlook.usage.entry(room.node).or_insert(node.usage.clone());
-                self.cover(usage, room.node, run, heed);
+                outlook.closed.get_or_insert_with(|| cluster.set_of([])).grow_and_insert(index);
+            } else if node.takes_work() && node.free_core_count(&node.usage) > 0 {
+                let usage = outlook.usage.entry(index).or_insert(node.usage.clone());
+                self.cover(usage, index, run, heed);
             }
         }
         outlook
