@@ -28,12 +28,19 @@ pub struct Writer {
 
 impl Writer {
     /// `censor` is applied to a whole row, and must treat one user's alike. Gives the bytes added.
-    pub fn add(&mut self, page: &mut v1::JobPage, view: JobView, censor: impl FnOnce(&mut v1::JobView)) -> usize {
+    pub fn add(
+        &mut self,
+        page: &mut v1::JobPage,
+        view: JobView,
+        censor: impl FnOnce(&mut v1::JobView),
+    ) -> usize {
         let known = self.models.get(&kind_of(&view));
         if let Some((model, position)) = known
-            && let Some(Likeness { id, submitted, eligible, priority, name }) = Likeness::between(model, &view)
+            && let Some(Likeness { id, submitted, eligible, priority, name }) =
+                Likeness::between(model, &view)
         {
-            let (id, submitted, eligible, name) = (id.0, submitted.0, eligible.to_wire(), name.to_wire());
+            let (id, submitted, eligible, name) =
+                (id.0, submitted.0, eligible.to_wire(), name.to_wire());
             let row = v1::JobLikeness { model: *position, id, submitted, eligible, priority, name };
             return page.alike.push_mut(row).encoded_len();
         }
@@ -71,7 +78,8 @@ impl Reader {
         }
         for v1::JobLikeness { model, id, submitted, eligible, priority, name } in page.alike {
             let model = self.models.get(model as usize).and_then(|&at| self.jobs.get(at));
-            let model = model.ok_or_else(|| Malformed::new("a job is like one that is not listed"))?;
+            let model =
+                model.ok_or_else(|| Malformed::new("a job is like one that is not listed"))?;
             let (id, submitted) = (Wire::from_wire(id)?, Wire::from_wire(submitted)?);
             let (eligible, name) = (Wire::from_wire(eligible)?, Wire::from_wire(name)?);
             self.jobs.push(Likeness { id, submitted, eligible, priority, name }.applied_to(model));

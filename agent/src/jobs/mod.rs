@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use skerry_model::{AttemptId, EndCause, Launch, Order, StepId, StepNumber, StepOrder};
+use skerry_supervisor::Nursery;
 use skerry_supervisor::protocol::{Cause, Command, JobStatus, Outcome, StepOutcome};
-use tokio::process::{self, Child};
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::task::JoinSet;
 
@@ -33,6 +33,7 @@ pub struct Jobs {
     local: Arc<Local>,
     ledger: Ledger,
     spool: Spool,
+    nursery: Nursery,
     directory: Directory,
     supervisors: BTreeMap<AttemptId, mpsc::Sender<Command>>,
     /// One for each attempt that has not ended.
@@ -49,6 +50,7 @@ impl Jobs {
             local: Arc::clone(local),
             ledger: Ledger::new(spool.state().epoch),
             spool,
+            nursery: Nursery::default(),
             directory: Directory::default(),
             supervisors: BTreeMap::new(),
             watchers: JoinSet::new(),
@@ -72,7 +74,7 @@ impl Jobs {
             let terms = Terms::load(&folder, &self.local).inspect_err(|error| {
                 tracing::warn!("job {attempt} can start no more steps: {error}")
             });
-            self.watch(attempt, Tenant::new(connection, terms.ok())?, None);
+            self.watch(attempt, Tenant::new(connection, terms.ok())?);
             return Ok(Found::Running);
         }
         self.directory.set(attempt, None);
@@ -236,28 +238,28 @@ impl Jobs {
         let spawn = || {
             folder.create()?;
             terms.store(&folder)?;
-            let (command, connection) = folder.prepare(&plan)?;
-            let tenant = Tenant::new(connection, Some(terms))?;
-            io::Result::Ok((tenant, process::Command::from(command).spawn()?))
+            // tokio reaps a child that is dropped.
+            let spawn = |command| tokio::process::Command::from(command).spawn().map(drop);
+            Tenant::new(self.nursery.start_supervisor(&folder, &plan, spawn)?, Some(terms))
         };
-        let (tenant, child) = spawn().map_err(|error| {
+        let tenant = spawn().map_err(|error| {
             let place = folder.path().display();
             let problem = format!("cannot start a supervisor in {place}: {error}");
             End::new(EndCause::NodeFault, now(), problem)
         })?;
         tracing::debug!("started job {attempt}");
-        self.watch(attempt, tenant, Some(child));
+        self.watch(attempt, tenant);
         Ok(())
     }
 
-    fn watch(&mut self, attempt: AttemptId, tenant: Tenant, child: Option<Child>) {
+    fn watch(&mut self, attempt: AttemptId, tenant: Tenant) {
         self.local.hardware.meter.start(attempt, tenant.gpus());
         let (tenant, folder) = (Arc::new(tenant), self.spool.folder(attempt));
         let (commands, queued) = mpsc::channel(MAX_QUEUED_COMMANDS);
         self.supervisors.insert(attempt, commands);
         self.directory.set(attempt, Some(Arc::clone(&tenant)));
         let watcher = Watcher { attempt, tenant, folder, news: self.news.0.clone() };
-        self.watchers.spawn(watcher.run(queued, child));
+        self.watchers.spawn(watcher.run(queued));
     }
 
     fn perform(&mut self, action: Option<Action>) {

@@ -8,7 +8,6 @@ use skerry_model::AttemptId;
 use skerry_supervisor::protocol::{Cause, Command, Outcome, Report, StepOutcome, Stuck, Survivors};
 use skerry_supervisor::{Connection, Folder};
 use tokio::io::Interest;
-use tokio::process::Child;
 use tokio::sync::mpsc;
 
 use super::Tenant;
@@ -37,15 +36,11 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// `child` is the supervisor, if this agent started it.
-    pub async fn run(self, commands: mpsc::Receiver<Command>, child: Option<Child>) -> Event {
+    pub async fn run(self, commands: mpsc::Receiver<Command>) -> Event {
         let told = tokio::select! {
             told = self.listen() => told,
             never = self.tell(commands) => match never {},
         };
-        if let Some(mut child) = child {
-            child.wait().await.ok();
-        }
         Event::SupervisorGone(self.attempt, told.or_else(|| self.folder.outcome()))
     }
 

@@ -192,6 +192,18 @@ fn own(message: ControlMessageOwned) -> Vec<OwnedFd> {
     descriptors.into_iter().map(|new| unsafe { OwnedFd::from_raw_fd(new) }).collect()
 }
 
+impl From<OwnedFd> for Connection {
+    fn from(socket: OwnedFd) -> Self {
+        Self(socket)
+    }
+}
+
+impl From<Connection> for OwnedFd {
+    fn from(connection: Connection) -> Self {
+        connection.0
+    }
+}
+
 impl AsFd for Connection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()

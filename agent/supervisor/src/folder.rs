@@ -4,15 +4,13 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use prost::Message;
 
-use crate::connection::{Connection, Listener, file_of};
-use crate::protocol::{Cgroups, Outcome, Plan, Presence, StepOutcome, VERSION};
-use crate::{PROGRAM_NAME, tree};
+use crate::connection::Connection;
+use crate::protocol::{Cgroups, Outcome, Presence, StepOutcome, VERSION};
+use crate::tree;
 
 const PRESENCE: &str = "supervisor";
 const CGROUPS: &str = "cgroups";
@@ -45,18 +43,6 @@ impl Folder {
     pub fn remove(&self) -> io::Result<()> {
         self.cgroups().as_ref().map(Cgroups::dissolve);
         fs::remove_dir_all(&self.0)
-    }
-
-    /// The command that starts a supervisor here, and a connection that already leads to it.
-    /// Drop the command once it is spawned: until then the supervisor seems alive.
-    pub fn prepare(&self, plan: &Plan) -> io::Result<(Command, Connection)> {
-        let listener = Listener::bind(&self.0)?;
-        let connection = self.connect()?.ok_or(io::ErrorKind::ConnectionRefused)?;
-        // This is the agent's own version even after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(PROGRAM_NAME).arg(&self.0);
-        command.stdin(listener.0).stdout(file_of(plan)?).stderr(Stdio::null());
-        Ok((command, connection))
     }
 
     /// None if no supervisor is alive here.
@@ -95,9 +81,8 @@ impl Folder {
     /// Kills what can be traced to a supervisor that died, and tells which processes those were.
     /// Repeat it until it gives None.
     pub fn kill_leftovers(&self) -> Option<Vec<i32>> {
-        let bytes = fs::read(self.0.join(PRESENCE)).unwrap_or_default();
-        let presence = Presence::decode(&*bytes).ok().filter(|found| found.version == VERSION);
-        let traced = presence.map(|presence| tree::kill_leftovers(&presence, &self.marker()));
+        let traced =
+            self.presence().map(|presence| tree::kill_leftovers(&presence, &self.marker()));
         let lasting = self.cgroups().filter(|cgroups| !cgroups.dissolve());
         let left = [traced.filter(|it| !it.is_empty()), lasting.map(|cgroups| cgroups.members())];
         left.into_iter().flatten().reduce(|traced, members| [traced, members].concat())
@@ -139,6 +124,11 @@ impl Folder {
 
     pub(crate) fn remove_step(&self, number: u32) {
         fs::remove_file(self.step(number)).ok();
+    }
+
+    pub(crate) fn presence(&self) -> Option<Presence> {
+        let presence = Presence::decode(&*fs::read(self.0.join(PRESENCE)).ok()?).ok();
+        presence.filter(|found| found.version == VERSION)
     }
 
     pub(crate) fn write_presence(&self, presence: &Presence) -> io::Result<()> {

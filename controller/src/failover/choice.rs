@@ -27,7 +27,9 @@ pub fn next_move(sight: &Sight, own: &Footing, name: &str, hosts: &[String]) -> 
         _ if own.position == *head && sight.leader.is_none() && is_its_turn => Move::Campaign,
         _ if own.position == *head => Move::StandBy,
         Lineage::Empty => Move::CatchUp,
-        _ if own.position.origin != head.origin || own.position.offset >= head.offset => Move::Refuse,
+        _ if own.position.origin != head.origin || own.position.offset >= head.offset => {
+            Move::Refuse
+        }
         Lineage::Alone | Lineage::Logged => Move::Follow,
     }
 }
@@ -37,7 +39,8 @@ fn founding(sight: &Sight, own: &Footing, name: &str, hosts: &[String]) -> Move 
     let offer = |host: &String| sight.members.get(host).map(|(presence, _)| presence.offers);
     // Of equals, the first.
     let best = hosts.iter().rev().max_by_key(|host| offer(host).flatten());
-    let absent = Vec::from_iter(hosts.iter().filter(|host| *host != name && offer(host).is_none()).cloned());
+    let absent =
+        Vec::from_iter(hosts.iter().filter(|host| *host != name && offer(host).is_none()).cloned());
     let awaited = match own.lineage {
         Lineage::Alone => Vec::new(),
         // The log may have been lost, and any of the others may have the state that it led to.

@@ -28,7 +28,13 @@ fn diagnosis(cause: &str) -> &'static str {
     let says = |parts: &[&str]| parts.iter().any(|part| cause.contains(part));
     if says(&["space exceeded"]) {
         "etcd is full: make room, and run `etcdctl alarm disarm`"
-    } else if says(&["ertificate", "EtcdKey", "corrupt message", "broken pipe", "connection closed"]) {
+    } else if says(&[
+        "ertificate",
+        "EtcdKey",
+        "corrupt message",
+        "broken pipe",
+        "connection closed",
+    ]) {
         "etcd has no quorum, or disagrees with EtcdEndpoints or the certificates about TLS"
     } else {
         "etcd cannot be reached, or has no quorum"
@@ -86,7 +92,7 @@ fn request<T>(message: T) -> Request<T> {
 fn cause_of(status: Status) -> String {
     match (std::error::Error::source(&status), status.message()) {
         (Some(_), _) => anyhow::Error::from(status).root_cause().to_string(),
-                (None, message) => message.trim_start_matches("etcdserver: ").into(),
+        (None, message) => message.trim_start_matches("etcdserver: ").into(),
     }
 }
 

@@ -136,7 +136,8 @@ impl Board {
 
     /// If older pieces are still there, then this log never had one at that offset.
     async fn why_missing(&self, offset: u64) -> Result<Sequel> {
-        let has_older = offset > 0 && self.etcd.has_any(self.log_key(0), self.log_key(offset)).await?;
+        let has_older =
+            offset > 0 && self.etcd.has_any(self.log_key(0), self.log_key(offset)).await?;
         Ok(if has_older { Sequel::Diverged } else { Sequel::Trimmed })
     }
 

@@ -98,7 +98,17 @@ impl Candidate {
         let (replica, helm) = (replica.await?, Arc::default());
         sharing::begin(&replica.folder)?;
         let own_file = (sharing::digest(&settings), Instant::now() + SETTINGS_INTERVAL);
-        Ok(Self { settings, host, board, replica, doors, helm, lease: None, last_stop: None, own_file })
+        Ok(Self {
+            settings,
+            host,
+            board,
+            replica,
+            doors,
+            helm,
+            lease: None,
+            last_stop: None,
+            own_file,
+        })
     }
 
     pub fn helm(&self) -> Arc<Helm> {
@@ -200,7 +210,10 @@ impl Candidate {
 
     /// It would lead by what its file says then, so that is what the leader is to compare.
     async fn look_at_settings(&mut self) {
-        let Some(file) = self.settings.source.clone().filter(|_| self.own_file.1 <= Instant::now()) else { return };
+        let Some(file) = self.settings.source.clone().filter(|_| self.own_file.1 <= Instant::now())
+        else {
+            return;
+        };
         let loaded = off_thread(move || skerry_config::load_with_copy(Some(&file))).await;
         let settings = loaded.as_ref().map_or(&self.settings, |loaded| &loaded.settings);
         self.own_file = (sharing::digest(settings), Instant::now() + SETTINGS_INTERVAL);

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use http::{Request, Response};
 use skerry_proto::dial::watchful;
-use skerry_proto::store::v1::Leader;
 use skerry_proto::lobby::{Lobby, Ticket};
 use skerry_proto::relay::{self, Upstream};
+use skerry_proto::store::v1::Leader;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tonic::Status;
@@ -32,7 +32,12 @@ pub struct Way {
 
 impl Way {
     /// It connects at the first call.
-    pub fn to(leader: &Leader, authority: &Authority, own_name: &str, lease: Duration) -> Result<Self> {
+    pub fn to(
+        leader: &Leader,
+        authority: &Authority,
+        own_name: &str,
+        lease: Duration,
+    ) -> Result<Self> {
         skerry_proto::node::prefer_x25519();
         let Leader { name, address } = leader.clone();
         let tls = authority.standby_tls(own_name)?.timeout(lease);

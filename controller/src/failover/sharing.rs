@@ -46,7 +46,9 @@ pub fn go_on_alone(store: &dyn Store, folder: &StateFolder, settings: &Settings)
 /// Of all that controllers must agree on.
 pub fn digest(settings: &Settings) -> Fingerprint {
     let is_own = |word: &&str| {
-        OWN_KEYS.iter().any(|key| word.get(..key.len()).is_some_and(|it| it.eq_ignore_ascii_case(key)))
+        OWN_KEYS
+            .iter()
+            .any(|key| word.get(..key.len()).is_some_and(|it| it.eq_ignore_ascii_case(key)))
     };
     let words = settings.copy.iter().flat_map(|file| file.text.split_whitespace());
     Fingerprint::of(Vec::from_iter(words.filter(|word| !is_own(word))).join(" ").as_bytes())

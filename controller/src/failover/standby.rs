@@ -198,7 +198,8 @@ impl<'a> Standby<'a> {
             Some(_) => {}
             None => self.porter.serve_under(authority.clone()),
         }
-        let way = Way::to(leader, &authority, self.own.name(), self.own.settings.controller.etcd.lease)?;
+        let way =
+            Way::to(leader, &authority, self.own.name(), self.own.settings.controller.etcd.lease)?;
         tracing::info!("{} leads", Text::from(leader.name.as_str()));
         self.porter.show(&way);
         self.way = Some((*fence, way));
@@ -236,7 +237,10 @@ impl<'a> Standby<'a> {
         let Some((_, leader)) = self.way.clone() else {
             bail!("this controller lacks the latest state, and waits for one that has it")
         };
-        ensure!(self.own.replica.has_room(LEADING_ROOM)?, "its disk (StateSaveLocation) is too full for a copy");
+        ensure!(
+            self.own.replica.has_room(LEADING_ROOM)?,
+            "its disk (StateSaveLocation) is too full for a copy"
+        );
         if Instant::now() < self.next_copy.0 {
             return Ok(Step::Rest);
         }
@@ -247,7 +251,8 @@ impl<'a> Standby<'a> {
         self.say(format!("copying the state from {}", leader.name));
         let name = self.own.name().to_owned();
         let copied = self.own.replica.copy_from(leader.channel, &name).await;
-        self.next_copy = (Instant::now() + self.next_copy.1, LONGEST_COPY_PAUSE.min(self.next_copy.1 * 2));
+        self.next_copy =
+            (Instant::now() + self.next_copy.1, LONGEST_COPY_PAUSE.min(self.next_copy.1 * 2));
         self.needs_from.take_if(|_| copied.is_err());
         copied.with_context(|| format!("cannot copy the state from {}", leader.name))?;
         Ok(Step::Hurry)

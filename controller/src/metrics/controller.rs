@@ -38,7 +38,8 @@ pub fn add(
     }
 
     let standbys = process.roster.iter().filter(|it| it.state() != ControllerState::Leader);
-    let is_ready = |it: &&ControllerStatus| it.state() == ControllerState::Standby && !it.has_other_settings;
+    let is_ready =
+        |it: &&ControllerStatus| it.state() == ControllerState::Standby && !it.has_other_settings;
     let (all, ready) = (standbys.clone().count(), standbys.filter(is_ready).count());
     let counts = [(["ready"], ready as f64), (["unready"], (all - ready) as f64)];
     page.gauges("standby_controllers", "By whether they could take over", ["state"], counts);

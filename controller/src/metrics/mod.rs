@@ -39,8 +39,11 @@ struct Scrape<'a> {
 /// All that the visitor may see, in Prometheus's classic text format.
 pub fn answer(visit: &Visit) -> Response {
     let (services, viewer) = (visit.services(), &visit.guest.viewer);
-    let process =
-        controller::Process { started: services.started, backlog: services.writer.backlog(), roster: services.helm.roster() };
+    let process = controller::Process {
+        started: services.started,
+        backlog: services.writer.backlog(),
+        roster: services.helm.roster(),
+    };
     let text = page_of(&services.view(), &services.statistics, &process, viewer, crate::now());
     ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response()
 }

@@ -84,7 +84,8 @@ impl Services {
         let listing =
             Arc::new(Listing { view, history, filter, skip_hidden, is_admin, reader, viewer });
         let (pages, stream) = mpsc::channel(2);
-        let (brief, turns) = (request.brief.then(brief::Writer::default), self.listing_turns.clone());
+        let (brief, turns) =
+            (request.brief.then(brief::Writer::default), self.listing_turns.clone());
         tokio::spawn(async move {
             let (page, bytes, sifted, turn) = Default::default();
             let mut pager = Pager { pages, page, bytes, sifted, brief, turns, turn };
@@ -103,7 +104,11 @@ impl Pager {
         self.sifted += 1;
         if let Some(job) = job.filter(|job| listing.shows(&job.job)) {
             let is_readers = listing.is_admin || listing.reader == Some(job.job.owner.uid);
-            let censor = |row: &mut _| if !is_readers { hide_secrets(row) };
+            let censor = |row: &mut _| {
+                if !is_readers {
+                    hide_secrets(row)
+                }
+            };
             self.bytes += match &mut self.brief {
                 Some(brief) => brief.add(&mut self.page, job, censor),
                 None => {
@@ -187,7 +192,8 @@ impl Listing {
     }
 
     fn finished_views(&self, ids: &[JobId]) -> StoreResult<Vec<Option<JobView>>> {
-        let row = |job: Job| Some(self.view.snapshot.view_finished(narrow(job, &self.filter.jobs)?));
+        let row =
+            |job: Job| Some(self.view.snapshot.view_finished(narrow(job, &self.filter.jobs)?));
         let admitted = |id| Ok(self.history.job(id)?.filter(|job| self.filter.admits(job)));
         ids.iter().map(|&id| admitted(id).map(|job| job.and_then(row))).collect()
     }

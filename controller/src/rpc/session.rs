@@ -79,7 +79,11 @@ impl Session {
 
     /// Gives the interval of heartbeats and the digest that it has told. A login node gets no
     /// orders, so then their sender comes back.
-    async fn greet(&self, inbound: &mut Inbound, orders: OrderSender) -> Result<(Duration, Fingerprint, Option<OrderSender>), Status> {
+    async fn greet(
+        &self,
+        inbound: &mut Inbound,
+        orders: OrderSender,
+    ) -> Result<(Duration, Fingerprint, Option<OrderSender>), Status> {
         let first = timeout(HELLO_PATIENCE, inbound.message()).await;
         let first = first.unwrap_or_else(|_| Ok(Some(v1::AgentMessage::default())))?;
         let Some(FromAgent::Hello(hello)) = self.unpack(first).await? else {

@@ -67,8 +67,8 @@ pub use hostlist::{Hostlist, natural_order};
 pub use id::{AttemptId, Caller, ContentHash, Gid, JobId, JobRef, Owner, Uid};
 pub use index_set::{CoreSet, IndexSet};
 pub use job::{Component, Estimate, Hold, Job, JobView};
-pub use likeness::Likeness;
 pub use launch::{AttemptClock, AttemptEnd, EndCause, Launch, Order, StopCause};
+pub use likeness::Likeness;
 pub use limit_reason::{Limit, LimitReason};
 pub use node::Reboot;
 pub use node::{

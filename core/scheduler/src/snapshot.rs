@@ -104,7 +104,10 @@ impl Snapshot {
     }
 
     /// The same, with None for each job that is passed over, so that a long search can pause.
-    pub fn sift<'a>(&'a self, filter: &'a JobFilter) -> impl Iterator<Item = Option<JobView>> + Send + 'a {
+    pub fn sift<'a>(
+        &'a self,
+        filter: &'a JobFilter,
+    ) -> impl Iterator<Item = Option<JobView>> + Send + 'a {
         let mut named: BTreeMap<JobId, (&Entry, Option<IndexSet>)> = BTreeMap::new();
         for reference in &filter.jobs {
             for entry in members(&self.entries, &self.tasks, reference) {

@@ -53,7 +53,10 @@ pub type Agents = Rc<RefCell<Fleet>>;
 
 impl Fleet {
     fn report(&self, node: usize, report: Report) {
-        self.nodes[node].reports.send(v1::AgentMessage { message: Some(report), gpu_use: Vec::new() }).ok();
+        self.nodes[node]
+            .reports
+            .send(v1::AgentMessage { message: Some(report), gpu_use: Vec::new() })
+            .ok();
     }
 
     fn end_on(&mut self, node: usize, attempt: AttemptId, cause: EndCause) {
@@ -75,21 +78,30 @@ impl Fleet {
     fn launch(&mut self, node: usize, launch: &Launch) {
         let (run, gpus) = (self.runs.entry(launch.attempt).or_default(), launch.share.gpu_set());
         run.shares.push((node, gpus));
-        run.freed = gpus.iter().map(|gpu| self.nodes[node].freed[gpu as usize]).fold(run.freed, Option::max);
+        run.freed = gpus
+            .iter()
+            .map(|gpu| self.nodes[node].freed[gpu as usize])
+            .fold(run.freed, Option::max);
         self.busy_gpus += gpus.len() as usize;
         if launch.position == launch.script_position {
             run.script_node = node;
         }
         if run.shares.len() == launch.nodes.len() {
             self.gaps.extend(run.freed.map(|freed| freed.elapsed()));
-            if self.ends_at_once { self.end(launch.attempt) } else { self.running.push(launch.attempt) }
+            if self.ends_at_once {
+                self.end(launch.attempt)
+            } else {
+                self.running.push(launch.attempt)
+            }
         }
     }
 
     fn obey(&mut self, node: usize, order: Order) {
         match order {
             Order::Launch(order) => self.launch(node, &Wire::from_wire(order.launch).unwrap()),
-            Order::Stop(order) => self.end_on(node, Wire::from_wire(order.attempt).unwrap(), EndCause::Stopped),
+            Order::Stop(order) => {
+                self.end_on(node, Wire::from_wire(order.attempt).unwrap(), EndCause::Stopped)
+            }
             Order::Forget(attempt) => {
                 let attempt = Wire::from_wire(attempt).unwrap();
                 if self.runs.get(&attempt).is_some_and(|run| run.shares.is_empty()) {
@@ -108,7 +120,8 @@ async fn open(endpoint: Endpoint) -> (Node, Streaming<v1::ControllerMessage>) {
     let hello = Report::Hello(v1::Hello { incarnation: 1, machine, ..Default::default() });
     reports.send(v1::AgentMessage { message: Some(hello), gpu_use: Vec::new() }).unwrap();
     let mut client = AgentsClient::new(endpoint.connect().await.unwrap());
-    let mut orders = client.session(UnboundedReceiverStream::new(stream)).await.unwrap().into_inner();
+    let mut orders =
+        client.session(UnboundedReceiverStream::new(stream)).await.unwrap().into_inner();
     orders.message().await.unwrap().expect("a welcome");
     (Node { reports, freed: [None; 8] }, orders)
 }
@@ -117,12 +130,15 @@ async fn open(endpoint: Endpoint) -> (Node, Streaming<v1::ControllerMessage>) {
 pub async fn connect(endpoints: &[Endpoint]) -> Agents {
     let agents = Agents::default();
     for some in endpoints.chunks(CONNECTING_AT_ONCE) {
-        for (node, mut orders) in JoinSet::from_iter(some.iter().cloned().map(open)).join_all().await {
+        for (node, mut orders) in
+            JoinSet::from_iter(some.iter().cloned().map(open)).join_all().await
+        {
             let (agents, index) = (agents.clone(), agents.borrow().nodes.len());
             agents.borrow_mut().nodes.push(node);
             let phase = HEARTBEAT_INTERVAL.mul_f64(index as f64 / endpoints.len() as f64);
             spawn_local(async move {
-                let mut beats = tokio::time::interval_at((Instant::now() + phase).into(), HEARTBEAT_INTERVAL);
+                let mut beats =
+                    tokio::time::interval_at((Instant::now() + phase).into(), HEARTBEAT_INTERVAL);
                 loop {
                     tokio::select! {
                         order = orders.message() => match order {

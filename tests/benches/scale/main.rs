@@ -66,12 +66,16 @@ impl Run {
             self.until(|fleet| fleet.finished == round).await;
         }
         let [placing, launching] = [placing, launching].map(|mut times| quantile(&mut times, 0.5));
-        println!("a job of {WIDE_JOB} nodes: placed in {placing:.1?}, on all of them in {launching:.1?}");
+        println!(
+            "a job of {WIDE_JOB} nodes: placed in {placing:.1?}, on all of them in {launching:.1?}"
+        );
     }
 
     async fn fill_queue(&self, jobs: u64) {
         let (agents, began) = (self.agents.clone(), Instant::now());
-        self.users.flood(move |it| it.submitted.get() < jobs + agents.borrow().running.len() as u64).await;
+        self.users
+            .flood(move |it| it.submitted.get() < jobs + agents.borrow().running.len() as u64)
+            .await;
         let rate = self.users.submitted.get() as f64 / began.elapsed().as_secs_f64();
         let (running, busy) = (self.agents.borrow().running.len(), self.agents.borrow().busy_gpus);
         println!("{rate:.0} durable submissions a second; {running} jobs run on {busy} GPUs");
@@ -83,7 +87,8 @@ impl Run {
         while began.elapsed() < PHASE {
             sleep(Duration::from_millis(1)).await;
             let mut fleet = self.agents.borrow_mut();
-            while ended < began.elapsed().as_secs_f64() * jobs_a_second && !fleet.running.is_empty() {
+            while ended < began.elapsed().as_secs_f64() * jobs_a_second && !fleet.running.is_empty()
+            {
                 let place = dice.usize(..fleet.running.len());
                 let attempt = fleet.running.swap_remove(place);
                 fleet.end(attempt);
@@ -125,7 +130,8 @@ impl Run {
             self.users.client(0).submit(by(user, array)).await.unwrap();
             times.push(began.elapsed());
         }
-        let (time, growth) = (quantile(&mut times, 0.5), self.site.controller.mebibytes("VmRSS:") - before);
+        let (time, growth) =
+            (quantile(&mut times, 0.5), self.site.controller.mebibytes("VmRSS:") - before);
         println!("an array of 1,000,000 tasks: accepted in {time:.1?}; three took {growth:.1} MiB");
     }
 
@@ -141,7 +147,9 @@ impl Run {
         let refill = async {
             loop {
                 let agents = self.agents.clone();
-                self.users.flood(move |it| it.submitted.get() < agents.borrow().finished + lead).await;
+                self.users
+                    .flood(move |it| it.submitted.get() < agents.borrow().finished + lead)
+                    .await;
                 sleep(Duration::from_millis(5)).await;
             }
         };
@@ -156,9 +164,12 @@ impl Run {
             sleep(time).await;
             let after = look();
             let lives = after.0 - before.0;
-            let (rate, cost) = (lives / (after.2 - before.2).as_secs_f64(), (after.1 - before.1).div_f64(lives));
+            let (rate, cost) =
+                (lives / (after.2 - before.2).as_secs_f64(), (after.1 - before.1).div_f64(lives));
             let history = self.agents.borrow().finished;
-            println!("{rate:.0} whole lives a second, each {cost:.0?} of the controller's processor time; {history} in the history");
+            println!(
+                "{rate:.0} whole lives a second, each {cost:.0?} of the controller's processor time; {history} in the history"
+            );
         };
         tokio::select! { () = measure => {}, () = refill => {} }
     }
@@ -180,7 +191,10 @@ impl Run {
 async fn measure_all(nodes: usize, jobs: u64) {
     println!("== {nodes} simulated nodes of 8 GPUs, {jobs} waiting jobs");
     let mut run = Run::start(nodes).await;
-    println!("with the nodes connected the controller holds {:.0} MiB", run.site.controller.mebibytes("VmRSS:"));
+    println!(
+        "with the nodes connected the controller holds {:.0} MiB",
+        run.site.controller.mebibytes("VmRSS:")
+    );
     if nodes >= 4 * WIDE_JOB as usize {
         run.place_wide_jobs().await;
     }
@@ -211,7 +225,9 @@ fn main() {
     let sizes = Vec::from_iter(std::env::args().filter_map(|word| word.parse::<u64>().ok()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (nodes, jobs) = FULL_SIZE;
-    let run = |work: std::pin::Pin<Box<dyn Future<Output = ()>>>| LocalSet::new().block_on(&runtime, work);
+    let run = |work: std::pin::Pin<Box<dyn Future<Output = ()>>>| {
+        LocalSet::new().block_on(&runtime, work)
+    };
     if let [nodes, jobs] = sizes[..] {
         return run(Box::pin(measure_all(nodes as usize, jobs)));
     }

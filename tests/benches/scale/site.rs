@@ -118,8 +118,11 @@ impl Site {
             }
         }
         let edit = BookEdit { changes: book.changes_since(&empty), ..BookEdit::default() };
-        let request =
-            v1::EditAccountsRequest { request_key: fresh_key(), edit: edit.to_wire(), is_trial: false };
+        let request = v1::EditAccountsRequest {
+            request_key: fresh_key(),
+            edit: edit.to_wire(),
+            is_trial: false,
+        };
         Client::new(self.socket().await).edit_accounts(request).await.unwrap();
     }
 

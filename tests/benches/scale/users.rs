@@ -94,7 +94,8 @@ impl Users {
 pub fn list_over_and_over(node: &Endpoint, users: u32, time: Duration) -> usize {
     let states = vec![JobState::Pending, JobState::Running, JobState::Completing];
     let filter = JobFilter { states, ..JobFilter::default() }.to_wire();
-    let (request, rows) = (v1::ListJobsRequest { filter, skip_hidden: true, brief: true }, Rc::new(Cell::new(0)));
+    let (request, rows) =
+        (v1::ListJobsRequest { filter, skip_hidden: true, brief: true }, Rc::new(Cell::new(0)));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     LocalSet::new().block_on(&runtime, async {
         let (client, mut readers) = (site::login(node).await, JoinSet::new());

@@ -97,7 +97,7 @@ pub fn reset_signal_actions() {
 }
 
 /// Closes every descriptor above the standard three but `keep`.
-fn close_descriptors(keep: &[RawFd]) {
+pub fn close_descriptors(keep: &[RawFd]) {
     let close_range = |first: RawFd, last: RawFd| {
         // SAFETY: this is a child that never returns to the code that owns these descriptors.
         first > last || unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0
@@ -118,7 +118,7 @@ fn close_descriptors(keep: &[RawFd]) {
 
 /// Runs `work` in a new process that holds nothing of its parent's but `keep`.
 pub fn spawn(keep: &[RawFd], work: impl FnOnce()) -> io::Result<i32> {
-    // SAFETY: a supervisor and a step's process have one thread, so a child may call anything.
+    // SAFETY: a nursery, a supervisor and a step's process have one thread, so a child may call anything.
     if let ForkResult::Parent { child } = unsafe { fork() }? {
         return Ok(child.as_raw());
     }

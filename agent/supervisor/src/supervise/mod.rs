@@ -1,12 +1,13 @@
 //! The supervisor's life: one loop that waits for commands, for children and for the clock.
 
+mod commands;
 mod enclosure;
 mod hooks;
 mod logins;
 mod unkillable;
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags};
@@ -19,13 +20,12 @@ use self::enclosure::Enclosure;
 use crate::child::{self, Exit, Script};
 use crate::connection::{Listener, message_in};
 use crate::line::Line;
-use crate::protocol::{Cause, Clock, Command, Outcome, Plan, Presence};
-use crate::protocol::{JobStatus, Signal, StopReason, Target, VERSION};
+use crate::protocol::{Cause, JobStatus, Outcome, Plan, Presence, StopReason, VERSION};
 use crate::step::Roster;
 use crate::tally::TrafficMeter;
 use crate::timer::{Alarm, Timer};
 use crate::wait::{KILL_ROUND, LONGEST_WAIT, take_signals, wait};
-use crate::{Folder, tree, usage};
+use crate::{Folder, tree};
 
 /// How long SIGTERM waits for the line in the error file, which may lie on a hung mount.
 const NOTICE_WAIT: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ pub fn run(folder: &Folder) -> io::Result<()> {
     Ok(())
 }
 
-fn setup_failed(folder: &Folder, error: &io::Error) -> Outcome {
+pub fn setup_failed(folder: &Folder, error: &io::Error) -> Outcome {
     let place = folder.path().display();
     Outcome::new(Cause::NodeFault, format!("cannot set the job up in {place}: {error}"))
 }
@@ -96,7 +96,7 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    /// Takes the plan from standard output, where the agent put it.
+    /// Takes the plan from standard output, where the nursery put it.
     fn start(folder: &Folder) -> io::Result<Self> {
         let signals = take_signals(&[SIGCHLD, SIGTERM])?;
         setsid()?;
@@ -167,25 +167,6 @@ impl Supervisor {
             is_terminated |= signal.ssi_signo == SIGTERM as u32;
         }
         is_terminated
-    }
-
-    /// Deals on the way with the commands that mean the same at any time.
-    fn next_command(
-        &mut self,
-        line: &mut Line,
-        folder: &Folder,
-    ) -> Option<(Command, Vec<OwnedFd>)> {
-        loop {
-            match line.command()? {
-                (Command::ForgetStep(number), _) if line.forget(number) => {
-                    folder.remove_step(number)
-                }
-                (Command::SetStatus(JobStatus { exit, derived }), _) => {
-                    self.status = JobStatus { exit, derived: derived.max(self.status.derived) };
-                }
-                other => return Some(other),
-            }
-        }
     }
 
     fn pass_on_steps(&mut self, line: &mut Line, folder: &Folder) {
@@ -285,76 +266,6 @@ impl Supervisor {
         } else {
             self.steps.on_exit(pid, exit);
         }
-    }
-
-    /// A request that cannot be met has its socket closed.
-    fn obey(&mut self, command: Command, descriptors: Vec<OwnedFd>) {
-        let mut descriptors = descriptors.into_iter();
-        match (command, descriptors.next(), descriptors.next()) {
-            (Command::Stop(reason), ..) => {
-                let (reason, cause) = stop_of(reason);
-                self.stop(reason, cause);
-            }
-            (Command::Signal(signal), ..) => self.signal(signal),
-            (Command::SetClock(clock), ..) if self.phase == Phase::Running => self.set_clock(clock),
-            (Command::StartStep(number), Some(stream), Some(plan)) => {
-                self.steps.start(&self.plan, number, stream, plan);
-            }
-            (Command::Attach(attach), Some(stream), _) => {
-                self.steps.attach(attach.number, attach.role(), stream);
-            }
-            (Command::StopStep(stop), ..) => self.steps.stop(stop.number, stop.halt()),
-            (Command::LimitStep(order), ..) => self.steps.set_limit(order.number, order.limit),
-            (Command::SignalStep(order), ..) => self.steps.signal(Some(order.number), order.signal),
-            (Command::Inspect(inspect), Some(socket), _) => match (inspect.number, &self.script) {
-                (Some(number), _) => self.steps.inspect(number, socket),
-                (None, Some(_)) => {
-                    let script = self.outside_steps();
-                    usage::of_tree(&script).answer(vec![usage::reading(0, &script)], socket);
-                }
-                (None, None) => {}
-            },
-            (Command::Login(login), Some(socket), _) => self.answer_login(login, socket),
-            (Command::WriteFile(_), Some(socket), Some(order)) if self.phase == Phase::Running => {
-                if let Ok(order) = message_in(order) {
-                    child::writer::start(&self.plan, &order, socket);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn signal(&self, signal: Signal) {
-        if signal.target() != Target::Batch {
-            self.steps.signal(None, signal.number);
-        }
-        match (signal.target(), self.script.as_ref().and_then(Script::pid)) {
-            (Target::Full, _) => tree::signal_all(&self.outside_steps(), &[signal.number]),
-            (Target::Batch, Some(pid)) => tree::signal_process(pid, signal.number),
-            (Target::Batch, None) | (Target::Steps, _) => {}
-        }
-    }
-
-    fn set_clock(&mut self, clock: Clock) {
-        match (self.timer.is_suspended(), clock.suspended) {
-            (false, true) => {
-                tree::freeze_descendants();
-                // A SIGCONT from the job's owner cannot undo this one.
-                self.plan.cgroups.set_frozen(true);
-            }
-            (true, false) => {
-                self.plan.cgroups.set_frozen(false);
-                tree::signal_all(&tree::descendants(&[]), &[libc::SIGCONT]);
-            }
-            _ => {}
-        }
-        self.set_timers(clock);
-    }
-
-    fn set_timers(&mut self, clock: Clock) {
-        let now = Instant::now();
-        self.timer.set(clock, now);
-        self.steps.set_suspended(clock.suspended, now);
     }
 
     fn follow_clock(&mut self) {

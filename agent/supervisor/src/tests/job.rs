@@ -11,7 +11,7 @@ use nix::unistd::{getegid, geteuid};
 use tempfile::TempDir;
 
 use crate::protocol::{Batch, Command, Outcome, Plan, StopReason};
-use crate::{Connection, Folder};
+use crate::{Connection, Folder, Nursery};
 
 /// Lets the test binary be a supervisor, as the first line of the real one's `main` does.
 #[used]
@@ -44,7 +44,7 @@ pub struct Job {
     pub plan: Plan,
     pub folder: Folder,
     pub connection: Option<Connection>,
-    supervisor: Option<Child>,
+    supervisor: Option<i32>,
     scratch: TempDir,
 }
 
@@ -90,14 +90,26 @@ impl Job {
     }
 
     pub fn start(&mut self) {
+        let mut processes = Vec::new();
+        self.start_from(&mut Nursery::default(), &mut processes);
+        assert!(processes[0].wait().unwrap().success());
+    }
+
+    pub fn start_from(&mut self, nursery: &mut Nursery, processes: &mut Vec<Child>) {
         self.folder.create().unwrap();
         fs::set_permissions(self.folder.path(), PermissionsExt::from_mode(0o711)).unwrap();
-        let (mut command, connection) = self.folder.prepare(&self.plan).unwrap();
-        (self.supervisor, self.connection) = (Some(command.spawn().unwrap()), Some(connection));
+        let spawn =
+            |mut command: std::process::Command| command.spawn().map(|it| processes.push(it));
+        self.connection = Some(nursery.start_supervisor(&self.folder, &self.plan, spawn).unwrap());
+        self.supervisor = Some(eventually(|| self.folder.presence()).pid);
     }
 
     pub fn supervisor_pid(&self) -> i32 {
-        self.supervisor.as_ref().unwrap().id().try_into().unwrap()
+        self.supervisor.unwrap()
+    }
+
+    fn is_supervised(&self) -> bool {
+        self.supervisor.is_some_and(|pid| state_of(&pid.to_string()).is_some_and(|it| it != 'Z'))
     }
 
     pub fn tell(&self, command: Command) {
@@ -111,7 +123,7 @@ impl Job {
 
     /// What the supervisor stored, which must be what it told.
     pub fn wait(&mut self) -> Outcome {
-        eventually(|| self.supervisor.as_mut().unwrap().try_wait().unwrap());
+        eventually(|| (!self.is_supervised()).then_some(()));
         let stored = self.folder.outcome();
         if let Some(connection) = self.connection.take() {
             assert_eq!(connection.outcome().unwrap(), stored);
@@ -136,9 +148,9 @@ impl Job {
 impl Drop for Job {
     /// A failed test leaves nothing running.
     fn drop(&mut self) {
-        if let Some(supervisor) = &mut self.supervisor {
-            supervisor.kill().and_then(|()| supervisor.wait()).ok();
-            self.folder.kill_leftovers();
+        if self.is_supervised() {
+            crate::tree::signal_process(self.supervisor_pid(), libc::SIGKILL);
         }
+        self.folder.kill_leftovers();
     }
 }

@@ -1,6 +1,6 @@
 mod caller;
 mod files;
-mod job;
+pub mod job;
 mod starting;
 mod step_stopping;
 mod step_streams;

@@ -14,7 +14,12 @@ use crate::slurm::json::{Subject, object};
 fn all_in(answer: &PingResponse) -> Vec<ControllerStatus> {
     let (host, version) = (answer.host.clone(), answer.version.clone());
     match &answer.controllers[..] {
-        [] => vec![ControllerStatus { host, state: ControllerState::Leader.into(), version, has_other_settings: false }],
+        [] => vec![ControllerStatus {
+            host,
+            state: ControllerState::Leader.into(),
+            version,
+            has_other_settings: false,
+        }],
         listed => listed.into(),
     }
 }
@@ -87,7 +92,11 @@ pub fn ping_in_words(session: &mut Session) -> Outcome<()> {
         }
     }
     for controller in all.iter().filter(|it| it.has_other_settings) {
-        writeln!(session.out, "{} has another slurm.conf than the leader", Text::from(&*controller.host))?;
+        writeln!(
+            session.out,
+            "{} has another slurm.conf than the leader",
+            Text::from(&*controller.host)
+        )?;
     }
     Ok(())
 }
@@ -133,7 +142,11 @@ mod tests {
     fn the_successor_is_the_one_named_or_else_the_first_that_is_ready() {
         let all =
             [("a", Down), ("b", Leader), ("c", Behind), ("d", Standby)].map(|(host, state)| {
-                ControllerStatus { host: host.into(), state: state.into(), ..ControllerStatus::default() }
+                ControllerStatus {
+                    host: host.into(),
+                    state: state.into(),
+                    ..ControllerStatus::default()
+                }
             });
         for (typed, expected) in [(None, "d"), (Some("D"), "d"), (Some("3"), "d"), (Some("1"), "b")]
         {

@@ -21,7 +21,8 @@ fn geometry(row: &JobRow) -> impl fmt::Display {
 }
 
 /// The columns that a brief listing cannot fill.
-pub const OF_THE_PROCESS: [&str; 7] = ["Command", "WorkDir", "StdIn", "StdOut", "StdErr", "AllocNodes", "AllocSID"];
+pub const OF_THE_PROCESS: [&str; 7] =
+    ["Command", "WorkDir", "StdIn", "StdOut", "StdErr", "AllocNodes", "AllocSID"];
 
 pub const JOB_COLUMNS: &[Column<JobRow>] = columns! { row: JobRow;
     'i' "JobArrayId" "JOBID" => row.full_id(), by row.id_order();

@@ -91,7 +91,8 @@ fn run<'a, R>(
     let partitions = &squeue.selection.filter.partitions;
     super::partitions::remark_on_unknown(&mut client, partitions, "squeue").map_err(failure_of)?;
     let uses = |name: &&str| table.layout.shows(name) || table.sort.uses(name);
-    let is_brief = common.dialect.is_none() && !options.has(Own::Steps) && !OF_THE_PROCESS.iter().any(uses);
+    let is_brief =
+        common.dialect.is_none() && !options.has(Own::Steps) && !OF_THE_PROCESS.iter().any(uses);
     common.repeat(out, |out| {
         let views = squeue.selection.fetch(&mut client, is_brief).map_err(failure_of)?;
         if common.dialect.is_some() || common.clusters.is_some() || table.layout.shows("Cluster") {

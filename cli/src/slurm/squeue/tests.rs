@@ -51,16 +51,25 @@ fn a_brief_listing_fills_every_column_but_those_of_the_process() {
         let mut view = waiting(id, |job, _, _| job.submitted.0 += 5000 * i64::from(id));
         let spec = Arc::make_mut(&mut Arc::make_mut(&mut view.job).spec);
         let (process, text) = (&mut spec.process, || skerry_model::Text::from("/x"));
-        [process.command, process.work_dir, process.stdin, process.stdout, process.stderr, process.submit_host] =
-            std::array::from_fn(|_| text());
+        [
+            process.command,
+            process.work_dir,
+            process.stdin,
+            process.stdout,
+            process.stderr,
+            process.submit_host,
+        ] = std::array::from_fn(|_| text());
         (process.submit_session, spec.name) = (9, name.into());
         JobView { priority: id, ..view }
     };
     let mut views = vec![job(1, "a"), job(2, "a"), job(3, "b"), job(4, "a"), running(5)];
     let shared = views[0].job.spec.resources.clone();
-    views.iter_mut().for_each(|it| Arc::make_mut(&mut Arc::make_mut(&mut it.job).spec).resources = shared.clone());
+    views.iter_mut().for_each(|it| {
+        Arc::make_mut(&mut Arc::make_mut(&mut it.job).spec).resources = shared.clone()
+    });
     views[3].reason = Reason::Licenses;
-    let (mut writer, mut reader, mut page) = <(skerry_proto::brief::Writer, skerry_proto::brief::Reader, _)>::default();
+    let (mut writer, mut reader, mut page) =
+        <(skerry_proto::brief::Writer, skerry_proto::brief::Reader, _)>::default();
     views.iter().for_each(|view| _ = writer.add(&mut page, view.clone(), |_| {}));
     assert_eq!((page.jobs.len(), page.alike.len()), (3, 2));
     reader.read(page).unwrap();
@@ -70,7 +79,8 @@ fn a_brief_listing_fills_every_column_but_those_of_the_process() {
     let texts = |column: &Column<JobRow>, views: &[JobView]| {
         Vec::from_iter(views.iter().map(|view| column.text(&JobRow::new(view.clone(), &context))))
     };
-    let differing = JOB_COLUMNS.iter().filter(|column| texts(column, &views) != texts(column, &reader.jobs));
+    let differing =
+        JOB_COLUMNS.iter().filter(|column| texts(column, &views) != texts(column, &reader.jobs));
     assert_eq!(Vec::from_iter(differing.map(|column| column.names)), OF_THE_PROCESS);
 }
 

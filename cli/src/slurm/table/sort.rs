@@ -64,7 +64,8 @@ impl<R> Sort<R> {
                     '-' => descending = true,
                     '#' if configured.is_some() => hashed = configured,
                     _ => {
-                        let own = table.iter().find(|column| column.code == Some(code)).map(&mut by);
+                        let own =
+                            table.iter().find(|column| column.code == Some(code)).map(&mut by);
                         match hashed.filter(|_| code == 'P').map(By::Value).or(own) {
                             Some(by) => keys.push((by, descending)),
                             None => unknown.push(code),

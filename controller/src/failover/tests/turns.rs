@@ -173,11 +173,16 @@ async fn a_site_moves_from_one_controller_to_several_and_back_and_no_state_is_ov
     site.call("c", async |mut client| client.shutdown(v1::ShutdownRequest {}).await).await;
     c.ended().await.unwrap();
 
-    for (name, hosts, cause) in [("b", 1, "remove the file shared"), ("c", 3, "leave one SlurmctldHost")] {
+    for (name, hosts, cause) in
+        [("b", 1, "remove the file shared"), ("c", 3, "leave one SlurmctldHost")]
+    {
         let mut settings = site.settings(name);
         settings.controller.hosts.truncate(hosts);
         let start = async || Controller::start(settings.clone(), &site.run_dir(name)).await;
-        eventually(async || format!("{:#}", start().await.err().unwrap()).contains(cause).then_some(())).await;
+        eventually(async || {
+            format!("{:#}", start().await.err().unwrap()).contains(cause).then_some(())
+        })
+        .await;
     }
     let alone = site.start_alone("c").await;
     site.submit("c", &job("three")).await;

@@ -43,10 +43,12 @@ pub struct Room {
 
 /// Those with at least so many GPUs free, in order. It does not read the others.
 pub fn rooms_for(rooms: &BTreeSet<Room>, free_gpus: u32) -> impl Iterator<Item = &Room> {
-    let from = move |weight, free_gpus| rooms.range(Room { weight, free_gpus, ..Room::default() }..);
+    let from =
+        move |weight, free_gpus| rooms.range(Room { weight, free_gpus, ..Room::default() }..);
     let heavier = move |weight: &u32| Some(from(weight.checked_add(1)?, 0).next()?.weight);
     let weights = std::iter::successors(rooms.first().map(|room| room.weight), heavier);
-    weights.flat_map(move |weight| from(weight, free_gpus).take_while(move |it| it.weight == weight))
+    weights
+        .flat_map(move |weight| from(weight, free_gpus).take_while(move |it| it.weight == weight))
 }
 
 #[derive(Clone, Debug)]
@@ -268,7 +270,10 @@ impl Cluster {
         self.upkeep.follow(index, plans_before, upkeep::Plans::of(&node.record));
         let has_same_machine = Arc::ptr_eq(&machine_before, &node.machine);
         self.network.take_if(|_| !has_same_machine);
-        if !(has_same_machine && Arc::ptr_eq(&config_before, &node.config) && Arc::ptr_eq(&serving_before, &node.serving)) {
+        if !(has_same_machine
+            && Arc::ptr_eq(&config_before, &node.config)
+            && Arc::ptr_eq(&serving_before, &node.serving))
+        {
             node.build = self.builds.of(node);
         }
         let room_now = room(node);

@@ -7,7 +7,8 @@ use skerry_model::{
     AttemptClock, AttemptEnd, Dependencies, EndCause, Ending, Job, JobId, JobState,
 };
 use skerry_model::{
-    ExitStatus, JobKind, Launch, MailEvent, NodeShare, Order, Reason, Run, StepStop, TimeLimit, Timestamp,
+    ExitStatus, JobKind, Launch, MailEvent, NodeShare, Order, Reason, Run, StepStop, TimeLimit,
+    Timestamp,
 };
 
 use super::faults::{count_early_fault, may_requeue};
@@ -300,8 +301,12 @@ impl Scheduler {
     fn release_in_place(&mut self, id: JobId, position: usize, node: NodeIndex) -> bool {
         let is_one_of_several = |job: &&Arc<Job>| {
             let is_held = |(at, share): (usize, &NodeShare)| at != position && !share.released;
-            let others_remain = |run: &Run| run.steps.is_empty() && run.shares.iter().enumerate().rev().any(is_held);
-            job.ending.is_some() && !runs_script(job, position) && job.run.as_deref().is_some_and(others_remain)
+            let others_remain = |run: &Run| {
+                run.steps.is_empty() && run.shares.iter().enumerate().rev().any(is_held)
+            };
+            job.ending.is_some()
+                && !runs_script(job, position)
+                && job.run.as_deref().is_some_and(others_remain)
         };
         if self.jobs.get(id).filter(is_one_of_several).is_none() {
             return false;

@@ -150,7 +150,11 @@ impl JobTable {
     }
 
     /// For any but the last of a job's shares, on which no index rests.
-    pub fn release_share(&mut self, id: JobId, position: usize) -> Option<&skerry_model::NodeShare> {
+    pub fn release_share(
+        &mut self,
+        id: JobId,
+        position: usize,
+    ) -> Option<&skerry_model::NodeShare> {
         self.changed_runs.note(id, self.by_deadline.len());
         let job = Arc::make_mut(&mut Arc::make_mut(self.entries.get_mut(&id)?).job);
         let share = job.run.as_mut()?.shares.get_mut(position)?;

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use skerry_model::{Constraint, FeatureExpr, NodeShare, Refusal, Resources, natural_order};
 
 use crate::cluster::{
-    rooms_for,    Cluster, Fleet, Network, Node, NodeIndex, NodeSet, PartitionNodes, Tenant, Usage,
+    Cluster, Fleet, Network, Node, NodeIndex, NodeSet, PartitionNodes, Tenant, Usage, rooms_for,
 };
 pub use diagnose::diagnose;
 pub use fabric::blame_network;
@@ -104,7 +104,8 @@ impl Demand {
         let gpus = GpuFilter::new(&resources, &need, &eligible, cluster);
         let widths = eligible.ones().map(|index| cluster.node(index).machine.all_gpus().len());
         let widest = widths.max().unwrap_or(0);
-        let most_cpus = eligible.ones().map(|it| cluster.node(it).machine.cpus()).max().unwrap_or(0);
+        let most_cpus =
+            eligible.ones().map(|it| cluster.node(it).machine.cpus()).max().unwrap_or(0);
         let (floor, crosses_models) = Default::default();
         Ok(Self {
             resources,

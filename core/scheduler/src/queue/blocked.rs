@@ -95,7 +95,12 @@ impl Scheduler {
         if !self.is_serviceable(id, demand) {
             let reason = if has_licenses { Reason::ReqNodeNotAvail } else { Reason::Licenses };
             let (unavailable_nodes, explanation) = unavailable(demand, &self.cluster);
-            let verdict = Verdict { head: job.id, reason, unavailable_nodes: unavailable_nodes.into(), explanation };
+            let verdict = Verdict {
+                head: job.id,
+                reason,
+                unavailable_nodes: unavailable_nodes.into(),
+                explanation,
+            };
             pass.verdicts.entry(id.all_lines()).or_insert(verdict);
             return None;
         }

@@ -49,12 +49,14 @@ impl Scheduler {
         };
         let queue = &self.queue;
         let lines = queue.lines.range(from..);
-        let mut heads = lines.filter_map(|(&id, line)| Some((id, line.head(&queue.priorities)?.job())));
+        let mut heads =
+            lines.filter_map(|(&id, line)| Some((id, line.head(&queue.priorities)?.job())));
         let slice = Vec::from_iter(heads.by_ref().take(SLICE));
         let next = heads.next().map(|(line, _)| line);
         held_back.extend(slice.iter().filter_map(|&(line, head)| {
             let (job, shape) = (self.jobs.get(head)?, queue.shapes.get(&line.shape)?);
-            let breach = self.limit_in_the_way(job, &shape.partition, shape.demand.as_ref().ok()?)?;
+            let breach =
+                self.limit_in_the_way(job, &shape.partition, shape.demand.as_ref().ok()?)?;
             Some((line, Verdict::explained(job.id, breach.reason(), breach.to_string())))
         }));
         let survey = &mut self.forecast.survey;

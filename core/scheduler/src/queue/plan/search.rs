@@ -136,8 +136,10 @@ impl Search<'_> {
     ) -> Option<Placement> {
         let mut open = Vec::from_iter(spots.iter().filter(|spot| spot.free.nodes > 0));
         open.sort_unstable_by_key(|spot| (spot.weight, spot.index));
-        let open =
-            open.iter().map(|spot| (spot.index, self.free(spot, start))).filter(|it| it.1.nodes > 0);
+        let open = open
+            .iter()
+            .map(|spot| (spot.index, self.free(spot, start)))
+            .filter(|it| it.1.nodes > 0);
         let wants_many = self.demand.need.wants_most_nodes && self.demand.need.max_nodes > 1;
         let ample = open.clone().filter(|(_, free)| free.meets(need)).map(|(index, _)| index);
         let few = Vec::from_iter(ample.take(if wants_many || need.nodes > 1 { 0 } else { FEW }));
@@ -157,7 +159,8 @@ impl Search<'_> {
         };
         let Demand { eligible, required, .. } = self.demand;
         let named = required.iter().filter(|&&index| eligible.contains(index));
-        let mut spots = Vec::from_iter(named.filter_map(|&it| self.spot_among_others(cluster, it, need)));
+        let mut spots =
+            Vec::from_iter(named.filter_map(|&it| self.spot_among_others(cluster, it, need)));
         let (named, mut counted) = (spots.len(), 0);
         let later = self.timeline.openings.for_gpus(self.demand.least_gpus());
         let is_wanted = |index| eligible.contains(index) && required.binary_search(&index).is_err();

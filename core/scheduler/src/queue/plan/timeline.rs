@@ -112,8 +112,10 @@ impl Timeline {
 
     /// After the runs on these nodes have changed. With None, or other hardware, it is all nodes.
     pub(super) fn find_openings(&mut self, nodes: Option<Vec<NodeIndex>>, cluster: &Cluster) {
-        let is_known = self.opened_at.replace(cluster.service_version) == Some(cluster.service_version);
-        let nodes = nodes.filter(|_| is_known).unwrap_or_else(|| (0..cluster.nodes.len()).collect());
+        let is_known =
+            self.opened_at.replace(cluster.service_version) == Some(cluster.service_version);
+        let nodes =
+            nodes.filter(|_| is_known).unwrap_or_else(|| (0..cluster.nodes.len()).collect());
         for index in nodes {
             if let Some((node, berth)) = cluster.nodes.get(index).zip(self.berths.get(index)) {
                 Arc::make_mut(&mut self.openings).follow(index, &node.machine, &berth.stays);

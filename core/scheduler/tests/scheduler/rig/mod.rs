@@ -1,13 +1,19 @@
 //! A scheduler with a store in memory and agents that do as they are told.
 
+mod site;
+mod users;
+mod words;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use skerry_config::{NodeConfig, Settings};
+pub use site::{machine, settings};
+use skerry_config::Settings;
 use skerry_model::*;
 use skerry_scheduler::*;
-use skerry_topology::{Gpu, Machine, Wiring};
+use skerry_topology::Machine;
+pub use words::submission;
 
 pub const ALICE: Caller = Caller { uid: Uid(2001), is_admin: false };
 pub const BOB: Caller = Caller { uid: Uid(2002), is_admin: false };
@@ -30,133 +36,6 @@ impl History for MemoryHistory {
                 visit(job.clone());
             }
         }
-    }
-}
-
-/// 16 cores, 64 GiB and eight GPUs.
-pub fn machine(kind: &str) -> Machine {
-    let gpus = vec![Gpu { kind: Some(kind.into()), ..Gpu::default() }; 8];
-    Machine { gpus, wiring: Wiring::flat(8), ..Machine::plain(2, 8, 1, Megabytes(65_536)) }
-}
-
-/// n1 and n2 have A100s, and n3 and n4 V100s. `debug` takes one of the first two for 30 minutes.
-pub fn settings() -> Settings {
-    let node = |(name, kind): (&str, &str)| NodeConfig {
-        machine: Some(machine(kind)),
-        features: vec![kind.into()],
-        gres: vec!["nvme:4".parse().unwrap()],
-        ..NodeConfig::new(name)
-    };
-    let debug = Partition {
-        nodes: Some("n[1-2]".parse().unwrap()),
-        max_time: TimeLimit::Minutes(30),
-        max_nodes: Some(1),
-        ..Partition::new("debug")
-    };
-    let gpu = Partition {
-        is_default: true,
-        default_time: Some(TimeLimit::Minutes(60)),
-        ..Partition::new("gpu")
-    };
-    let mut settings = Settings {
-        nodes: [("n1", "a100"), ("n2", "a100"), ("n3", "v100"), ("n4", "v100")].map(node).into(),
-        partitions: vec![gpu, debug],
-        licenses: vec!["solver:2".parse().unwrap()],
-        gres_types: vec!["nvme".into()],
-        ..Settings::default()
-    };
-    settings.policy.default_memory = Some(MemoryRequest::PerCpu(Megabytes(1024)));
-    settings
-}
-
-/// Reads `key=value` words named after sbatch's options. A `:` by itself begins the next component.
-pub fn submission(caller: Caller, words: &str) -> Submission {
-    let words = Vec::from_iter(words.split_whitespace());
-    let mut components =
-        words.split(|&word| word == ":").map(|it| component(caller, &it.join(" ")));
-    let first = components.next().unwrap();
-    Submission { further_components: components.map(|it| it.spec).collect(), ..first }
-}
-
-fn component(caller: Caller, words: &str) -> Submission {
-    let mut spec = JobSpec { name: "job".into(), ..JobSpec::default() };
-    spec.process.work_dir = "/".into();
-    let (mut array, mut dependencies, mut hold) = (None, Dependencies::default(), false);
-    let mut resources = Resources::default();
-    for word in words.split_whitespace() {
-        let (key, value) = word.split_once('=').unwrap_or((word, ""));
-        match key {
-            "nodes" => {
-                let (min, max) = value.split_once('-').unwrap_or((value, value));
-                resources.nodes =
-                    Some(NodeRange { min: min.parse().unwrap(), max: max.parse().unwrap() });
-            }
-            "ntasks" => resources.tasks = value.parse().ok(),
-            "ntasks-per-node" => resources.tasks_per_node = value.parse().ok(),
-            "ntasks-per-gpu" => resources.tasks_per_gpu = value.parse().ok(),
-            "cpus-per-task" => resources.cpus_per_task = value.parse().ok(),
-            "cpus-per-gpu" => resources.cpus_per_gpu = value.parse().ok(),
-            "mem" => resources.memory = value.parse().ok().map(MemoryRequest::PerNode),
-            "mem-per-cpu" => resources.memory = value.parse().ok().map(MemoryRequest::PerCpu),
-            "mem-per-gpu" => resources.memory = value.parse().ok().map(MemoryRequest::PerGpu),
-            "gres" => resources.gres_per_node.push(value.parse().unwrap()),
-            "gpus" => resources.gpus_per_job = format!("gpu:{value}").parse().ok(),
-            "gpus-per-task" => resources.gpus_per_task = format!("gpu:{value}").parse().ok(),
-            "gpu-mem" => resources.gpu_memory = value.parse().ok(),
-            "gpu-models" => resources.gpu_models = value.parse().unwrap(),
-            "gpu-topology" => resources.gpu_topology = value.parse().unwrap(),
-            "enforce-binding" => resources.enforce_binding = true,
-            "exclusive" => resources.sharing = value.parse().unwrap_or(Sharing::Exclusive),
-            "constraint" => resources.constraint = value.parse().ok(),
-            "prefer" => resources.prefer = value.parse().ok(),
-            "nodelist" => resources.required_nodes = value.parse().unwrap(),
-            "exclude" => resources.excluded_nodes = value.parse().unwrap(),
-            "segment" => resources.segment = value.parse().ok(),
-            "switches" => {
-                let (leaves, seconds) = value.split_once('@').unwrap_or((value, ""));
-                let wait = seconds.parse().ok().map(Duration::from_secs);
-                resources.switches = Some(SwitchLimit { leaves: leaves.parse().unwrap(), wait });
-            }
-            "contiguous" => resources.contiguous = true,
-            "licenses" => resources.licenses.push(value.parse().unwrap()),
-            "partition" => spec.partitions = value.split(',').map(Into::into).collect(),
-            "time" => spec.time_limit = value.parse().ok(),
-            "time-min" => spec.time_min = value.parse().ok(),
-            "begin" => spec.begin = value.parse().ok().map(Timestamp::from_seconds),
-            "deadline" => spec.deadline = value.parse().ok().map(Timestamp::from_seconds),
-            "nice" => spec.nice = value.parse().unwrap(),
-            "account" => spec.account = value.into(),
-            "qos" => spec.qos = value.into(),
-            "name" => spec.name = value.into(),
-            "reservation" => spec.reservation = value.into(),
-            "mail" => spec.mail_events.push(value.parse().unwrap()),
-            "no-requeue" => spec.requeue = Some(false),
-            "no-kill" => spec.survive_node_failure = true,
-            "kill-on-invalid-dep" => spec.kill_on_invalid_dependency = Some(true),
-            "array" => array = value.parse().ok(),
-            "dependency" => dependencies = value.parse().unwrap(),
-            "kind" => spec.kind = value.parse().unwrap(),
-            "overcommit" => resources.overcommit = true,
-            "threads-per-core" => resources.threads_per_core = value.parse().ok(),
-            "ntasks-per-core" => resources.tasks_per_core = value.parse().ok(),
-            "hold" => hold = true,
-            _ => panic!("no such option: {word}"),
-        }
-    }
-    spec.resources = Arc::new(resources);
-    let owner = Owner { uid: caller.uid, user: format!("user{}", caller.uid), ..Owner::default() };
-    let (script, environment) = Default::default();
-    Submission {
-        caller,
-        owner,
-        groups: Vec::new(),
-        spec,
-        further_components: Vec::new(),
-        script,
-        environment,
-        array,
-        dependencies,
-        hold,
     }
 }
 
@@ -396,86 +275,4 @@ impl Rig {
         };
         self.scheduler.attempt_ended(node, end);
     }
-
-    /// The job's script exits.
-    pub fn exit(&mut self, job: &str, code: u8) {
-        let job = self.view(job).job;
-        let node = &job.run.as_ref().unwrap().shares[0].node;
-        self.report(node, job.attempt(), EndCause::Exited, ExitStatus { code, signal: 0 });
-        self.settle();
-    }
-
-    pub fn wait(&mut self, seconds: u64) {
-        self.now = self.now.plus(Duration::from_secs(seconds));
-        self.scheduler.advance(self.now);
-        self.settle();
-    }
-
-    pub fn try_submit(&mut self, caller: Caller, words: &str) -> Result<Accepted, Refusal> {
-        let outcome = self.scheduler.submit(submission(caller, words));
-        self.settle();
-        outcome
-    }
-
-    /// Gives the job's id.
-    pub fn submit(&mut self, words: &str) -> String {
-        self.try_submit(ALICE, words).unwrap().job.to_string()
-    }
-
-    pub fn act(
-        &mut self,
-        caller: Caller,
-        jobs: &str,
-        action: JobAction,
-    ) -> Result<(), RefusalCode> {
-        let refusals = self.scheduler.control(caller, &naming(jobs), &action, &[]);
-        self.settle();
-        refusals.first().map_or(Ok(()), |refused| Err(refused.refusal.code))
-    }
-
-    pub fn update(
-        &mut self,
-        caller: Caller,
-        jobs: &str,
-        update: JobUpdate,
-    ) -> Result<(), RefusalCode> {
-        self.act(caller, jobs, JobAction::Update(Box::new(update)))
-    }
-
-    pub fn set_nodes(&mut self, nodes: &str, action: NodeAction) -> Result<(), Refusal> {
-        let (nodes, reason) = (nodes.parse().unwrap(), Some("repairs".into()));
-        let update = NodeUpdate { nodes, action: Some(action), reason, ..NodeUpdate::default() };
-        let outcome = self.scheduler.update_nodes(ROOT, &update);
-        self.settle();
-        outcome
-    }
-
-    pub fn view(&self, job: &str) -> JobView {
-        let (snapshot, filter) = (self.scheduler.snapshot(), naming(job));
-        let mut finished = self.history.job(filter.jobs[0].id);
-        if let Some(tasks) = &filter.jobs[0].tasks {
-            self.history
-                .visit_array(filter.jobs[0].id, Some(tasks), &mut |task| finished = Some(task));
-        }
-        let live = snapshot.jobs(&filter).next();
-        live.or_else(|| finished.map(|job| snapshot.view_finished(job))).unwrap()
-    }
-
-    /// The reason of a waiting job, the nodes of a running one, or else the state.
-    pub fn status(&self, job: &str) -> String {
-        let view = self.view(job);
-        match (view.job.state, &view.job.run) {
-            (JobState::Pending, _) => view.reason.to_string(),
-            (JobState::Running, Some(run)) => run.nodes().to_string(),
-            (state, _) => state.to_string(),
-        }
-    }
-
-    pub fn statuses(&self, jobs: &str) -> String {
-        Vec::from_iter(jobs.split(' ').map(|job| self.status(job))).join(" ")
-    }
-}
-
-fn naming(jobs: &str) -> JobFilter {
-    JobFilter { jobs: JobRef::parse_list(jobs).unwrap(), ..JobFilter::default() }
 }
