@@ -24,6 +24,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Most jobs in a long queue lack these, and would carry their room about.
     let rare = ["Job.run", "Job.ending", "Job.promise", "Run.full_request"];
     let builder = rare.iter().fold(builder, |it, field| it.boxed(format!(".skerry.v1.{field}")));
-    builder.compile_fds(protox::compile(all, ["."])?)?;
+    builder.codec_path("crate::codec::Codec").compile_fds(protox::compile(all, ["."])?)?;
     Ok(())
 }

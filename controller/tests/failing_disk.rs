@@ -28,7 +28,7 @@ fn job(number: u8, script_bytes: usize) -> v1::SubmitRequest {
 async fn the_controller_comes_back_from_a_failed_write_by_itself() {
     let (folder, mut settings) = (tempfile::tempdir().unwrap(), Settings::default());
     let machine = Some(Machine::plain(1, 4, 1, Megabytes(4096)));
-    settings.nodes = vec![NodeConfig { machine, ..NodeConfig::new("n1") }];
+    settings.nodes = vec![NodeConfig { machine: machine.map(Into::into), ..NodeConfig::new("n1") }];
     settings.controller.port = 0;
     settings.controller.files.state_dir = Some(folder.path().into());
     let run_dir = RunDir(folder.path().join("run"));

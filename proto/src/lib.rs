@@ -2,6 +2,7 @@
 
 mod authority;
 pub mod brief;
+mod codec;
 mod convert;
 pub mod dial;
 mod guests;

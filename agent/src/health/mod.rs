@@ -78,7 +78,8 @@ impl<'a> Watch<'a> {
     fn logs(&self) -> impl Iterator<Item = LogSource> {
         let found = &self.local.hardware.machine;
         // Where discovery found no GPUs, those of a description may still have addresses.
-        let machine = self.node.machine.as_ref().filter(|_| found.gpus.is_empty()).unwrap_or(found);
+        let machine =
+            self.node.machine.as_deref().filter(|_| found.gpus.is_empty()).unwrap_or(found);
         let addresses = Vec::from_iter(machine.gpus.iter().map(|gpu| gpu.address));
         let period = Duration::from_millis(if addresses.is_empty() { 5000 } else { 200 });
         let log = |named: Option<PathBuf>, usual: &str, need| match named {

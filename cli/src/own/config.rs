@@ -66,7 +66,7 @@ fn write_report(out: &mut impl Write, loaded: &Loaded) -> io::Result<()> {
 
 fn write_summary(out: &mut impl Write, settings: &Settings) -> io::Result<()> {
     let Settings { cluster_name, nodes, partitions, .. } = settings;
-    let machines = || nodes.iter().filter_map(|node| node.machine.as_ref());
+    let machines = || nodes.iter().filter_map(|node| node.machine.as_deref());
     writeln!(
         out,
         "Cluster {cluster_name}: {}, {}, {}, {}",
@@ -137,7 +137,7 @@ fn write_blocks(
 }
 
 fn describe(node: &NodeConfig) -> String {
-    let mut parts = node.machine.as_ref().map_or(vec!["as its agent reports".into()], hardware);
+    let mut parts = node.machine.as_deref().map_or(vec!["as its agent reports".into()], hardware);
     parts.extend(node.gres.iter().map(ToString::to_string));
     parts.extend(node.pretend.then(|| "pretend hardware".into()));
     parts.join(", ")

@@ -19,7 +19,8 @@ pub fn machine() -> Machine {
 }
 
 pub fn choose(dice: &mut Dice) -> Settings {
-    let node = |n| NodeConfig { machine: Some(machine()), ..NodeConfig::new(&format!("n{n}")) };
+    let node =
+        |n| NodeConfig { machine: Some(machine().into()), ..NodeConfig::new(&format!("n{n}")) };
     let grace_time = Duration::from_secs(dice.one_of([0, 10]));
     let mut settings = Settings {
         nodes: (1..=dice.number(2..=4)).map(node).collect(),

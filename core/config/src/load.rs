@@ -236,7 +236,7 @@ fn finish(cluster: Cluster) -> Settings {
 fn settle_memory(settings: &mut Settings, without_memory: &[Origin], report: &mut Report) {
     let Settings { policy, nodes, .. } = settings;
     let configured =
-        nodes.iter().map(|node| node.machine.as_ref().filter(|_| !node.sized_by_agent));
+        nodes.iter().map(|node| node.machine.as_deref().filter(|_| !node.sized_by_agent));
     let mut memories = configured.map(|machine| machine.map(|machine| machine.memory));
     if !policy.track_memory || memories.clone().all(|memory| memory.is_none()) {
         return;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use skerry_model::{Hostlist, ParseError};
 use skerry_topology::{Machine, NicRoles};
@@ -50,7 +51,7 @@ impl<'a> Nodes<'a> {
         let (gpus, counted): (Vec<_>, Vec<_>) =
             given.gres.iter().cloned().partition(|gres| gres.resource.is_gpu());
         let bare = self.bare_machine(&given, &gpus, origin, report)?;
-        let mut equipped: BTreeMap<&[usize], Option<Machine>> = BTreeMap::new();
+        let mut equipped: BTreeMap<&[usize], Option<Arc<Machine>>> = BTreeMap::new();
         for (index, name) in names.names().iter().enumerate() {
             if let Some((_, first)) = self.known.get(name) {
                 return Err(origin.error(format!("node {name} is already defined at {first}")));
@@ -67,7 +68,7 @@ impl<'a> Nodes<'a> {
                 }
                 let checked = machine.iter().try_for_each(Machine::validate);
                 checked.map_err(|cause| origin.error(cause))?;
-                equipped.insert(gres_lines, machine);
+                equipped.insert(gres_lines, machine.map(Arc::new));
             }
             let mut node = self.node(name, index, &given);
             node.machine = equipped.get(gres_lines).cloned().flatten();

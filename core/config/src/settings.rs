@@ -1,6 +1,7 @@
 //! The typed settings. Their defaults describe a cluster with no configuration at all.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use skerry_model::limits::{MAX_ARRAY_INDEX, MAX_LIVE_JOBS};
@@ -204,7 +205,7 @@ pub struct NodeConfig {
     pub address: String,
     pub port: u16,
     /// None if its line gives no sizes: then the node is what its agent reports.
-    pub machine: Option<Machine>,
+    pub machine: Option<Arc<Machine>>,
     /// `machine` comes from `Hardware=`, so its wiring holds over what discovery finds.
     pub wired_by_file: bool,
     /// Its line gives `Hardware=` and no sizes, so its processors and memory are its agent's.

@@ -31,6 +31,7 @@ pub mod prose;
 mod prospect;
 mod refusal;
 mod reservation;
+mod resource;
 mod resources;
 mod run;
 mod size;
@@ -83,6 +84,7 @@ pub use refusal::{JobRefusal, Refusal, RefusalCode};
 pub use reservation::{
     Reservation, ReservationChange, ReservationFlag, ReservationUpdate, lets_in,
 };
+pub use resource::Resource;
 pub use resources::{GpuModels, GpuTopology, MemoryRequest, NodeRange, Resources, Sharing};
 pub use resources::{SwitchLimit, Totals};
 pub use run::{Ending, ExitStatus, GpuGrant, NodeShare, Notice, Run};
@@ -98,7 +100,7 @@ pub use suggestion::{did_you_mean, with_suggestion};
 pub use task_usage::{Spread, TaskHome, TaskUsage};
 pub use text::Text;
 pub use time::{TimeLimit, Timestamp, parse_duration};
-pub use tres::{Resource, Tres};
+pub use tres::Tres;
 pub use unkillable::{Remnant, StuckAttempt};
 pub use usage::{Consumption, FairShare, Payer, PriorityParts, PriorityView, ResourceFigure};
 pub use usage::{QosUsage, ShareView, Tally};

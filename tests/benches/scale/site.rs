@@ -19,6 +19,8 @@ pub const FIRST_UID: u32 = 60_000;
 const ACCOUNTS: u32 = 50;
 /// Nodes under a leaf switch, and leaves under a spine.
 const FAN_OUT: usize = 32;
+/// The controller runs in the environment that this gives it.
+const UNIT: &str = include_str!("../../../deploy/systemd/skerry-controller.service");
 
 pub type Client = ControllerClient<Channel>;
 
@@ -70,6 +72,8 @@ impl Site {
 
     fn start_controller(folder: &TempDir) -> Daemon {
         let mut command = skerry(&folder.path().join("run"));
+        let variables = UNIT.lines().filter_map(|line| line.strip_prefix("Environment="));
+        command.envs(variables.filter_map(|variable| variable.split_once('=')));
         command.args(["controller", "--config"]).arg(folder.path().join("slurm.conf"));
         Daemon::start(&mut command, &folder.path().join("log"))
     }

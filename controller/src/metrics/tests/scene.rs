@@ -67,7 +67,7 @@ impl Scene {
         machine.gpus.iter_mut().for_each(|gpu| gpu.kind = Some(kind.into()));
         let names = Vec::from_iter((1..=nodes).map(|number| format!("n{number}")));
         let node = |name: &String| NodeConfig {
-            machine: Some(machine.clone()),
+            machine: Some(machine.clone().into()),
             pretend: true,
             ..NodeConfig::new(name)
         };

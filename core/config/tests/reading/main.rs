@@ -49,7 +49,7 @@ impl Site {
     }
 
     fn machine(&self) -> Machine {
-        self.settings().nodes.remove(0).machine.expect("a node with sizes")
+        self.settings().nodes[0].machine.as_deref().expect("a node with sizes").clone()
     }
 
     fn keys(&self, kind: NoticeKind) -> Vec<String> {

@@ -27,11 +27,11 @@ impl Description {
             }
         };
         let Some(mut machine) = discovered else {
-            let undescribed = || Machine::plain(0, 0, 0, Megabytes(0));
+            let undescribed = || Arc::new(Machine::plain(0, 0, 0, Megabytes(0)));
             let is_awaited = config.sized_by_agent && found.is_none();
             let machine =
                 config.machine.clone().filter(|_| !is_awaited).unwrap_or_else(undescribed);
-            return Self { machine: Arc::new(machine), is_discovered: false };
+            return Self { machine, is_discovered: false };
         };
         config.nic_roles.apply(&mut machine.wiring);
         let unchanged = found.filter(|found| ***found == machine).cloned();

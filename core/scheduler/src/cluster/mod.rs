@@ -65,7 +65,7 @@ pub struct Cluster {
     pub with_room: BTreeSet<Room>,
     timeouts: BTreeSet<(Timestamp, NodeIndex)>,
     pub upkeep: upkeep::Upkeep,
-    classes: BTreeMap<Wiring, usize>,
+    classes: BTreeMap<Arc<Wiring>, usize>,
     builds: build::Builds,
     pub placers: Vec<Placer>,
     /// `Placement=first-free`.
@@ -177,8 +177,9 @@ impl Cluster {
 
     /// Works out anew what the node offers.
     pub fn refresh(&mut self, index: NodeIndex) {
-        let serving = Arc::new(Serving::of(self.node(index)));
-        let class = self.class_of(&serving.wiring);
+        let serving = Serving::of(self.node(index));
+        let (wiring, class) = self.class_of(serving.wiring);
+        let serving = Arc::new(Serving { wiring, ..serving });
         if serving != self.node(index).serving {
             self.supply_version += 1;
             self.service_version += 1;
@@ -186,14 +187,14 @@ impl Cluster {
         self.edit(index, |node| (node.serving, node.class) = (serving, class));
     }
 
-    fn class_of(&mut self, wiring: &Wiring) -> usize {
-        if let Some(&class) = self.classes.get(wiring) {
-            return class;
+    fn class_of(&mut self, wiring: Arc<Wiring>) -> (Arc<Wiring>, usize) {
+        if let Some((known, &class)) = self.classes.get_key_value(&wiring) {
+            return (known.clone(), class);
         }
         self.classes.insert(wiring.clone(), self.placers.len());
         let placer = if self.first_free { Placer::first_free } else { Placer::new };
-        self.placers.push(placer(wiring));
-        self.placers.len() - 1
+        self.placers.push(placer(&wiring));
+        (wiring, self.placers.len() - 1)
     }
 
     fn set_partitions(&mut self, partitions: Vec<Partition>) {

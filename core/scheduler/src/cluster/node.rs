@@ -52,7 +52,8 @@ pub struct Serving {
     pub gpus: GpuSet,
     pub withheld_cores: CoreSet,
     pub withheld_memory: Megabytes,
-    pub wiring: Wiring,
+    /// One copy for all of its class.
+    pub wiring: Arc<Wiring>,
     pub features: Vec<String>,
 }
 
@@ -67,7 +68,7 @@ impl Serving {
             gpus: machine.all_gpus().difference(health.gpus()),
             withheld_cores: health.cores(),
             withheld_memory: health.memory(),
-            wiring: machine.wiring.without(health.dead_links(), &health.nics()),
+            wiring: machine.wiring.without(health.dead_links(), &health.nics()).into(),
             features: config.features.iter().cloned().chain(implied).collect(),
         }
     }

@@ -2,7 +2,7 @@
 
 use skerry_model::GpuUseReport;
 
-use super::lifecycle::position_on;
+use super::ending::position_on;
 use crate::Scheduler;
 
 impl Scheduler {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use skerry_model::{AttemptEnd, AttemptId, ControllerHook, EndCause, Ending, Hold};
 use skerry_model::{IndexSet, Job, JobId, JobKind, JobState, Reason, RunHooks, StepStop, Text};
 
+use super::ending::{position_on, runs_script};
 use super::faults::may_requeue;
-use super::lifecycle::{position_on, runs_script};
 use crate::cluster::NodeIndex;
 use crate::{Effect, Scheduler};
 

@@ -4,7 +4,7 @@ use skerry_model::{Caller, Ending, ExitStatus, JobId, JobKind, JobState, Reason}
 use skerry_model::{Refusal, RefusalCode};
 
 use super::check_owner;
-use super::lifecycle::natural_ending;
+use super::ending::natural_ending;
 use crate::Scheduler;
 
 impl Scheduler {

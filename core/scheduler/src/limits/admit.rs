@@ -48,6 +48,8 @@ impl Scheduler {
         if let Some(refusal) = refusals.into_iter().next().filter(|_| valid.is_empty()) {
             return Err(refusal);
         }
+        // A long queue would carry the spare room about.
+        valid.shrink_to_fit();
         spec.partitions = valid;
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Where jobs of several nodes go in the network.
 
+use std::sync::Arc;
+
 use skerry_config::{Block, Fabric, NodeConfig, Switch};
 use skerry_model::{GpuSet, GpuTopology, Hostlist, Partition, Timestamp};
 use skerry_topology::{Machine, Nic, NicFabric, NicPort, NvDomain, builtin};
@@ -12,7 +14,7 @@ pub fn cluster(count: u32, fabric: Fabric, change: impl Fn(u32, &mut Machine)) -
     let node = |number| {
         let mut machine = h100.clone();
         change(number, &mut machine);
-        NodeConfig { machine: Some(machine), ..NodeConfig::new(&format!("n{number}")) }
+        NodeConfig { machine: Some(machine.into()), ..NodeConfig::new(&format!("n{number}")) }
     };
     Rig::with(|settings| {
         settings.nodes = (1..=count).map(node).collect();

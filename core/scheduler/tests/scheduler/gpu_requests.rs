@@ -1,5 +1,7 @@
 //! Asking for GPUs by model, memory and wiring.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use skerry_model::{Megabytes, RefusalCode};
@@ -10,14 +12,17 @@ use crate::seeded::seeded;
 
 /// Gives a node's GPUs, from the one at `first` on, another model and size.
 fn refit(settings: &mut skerry_config::Settings, node: usize, first: usize, kind: &str, size: u64) {
-    for gpu in &mut settings.nodes[node].machine.as_mut().unwrap().gpus[first..] {
+    for gpu in &mut settings.nodes[node].machine.as_mut().map(Arc::make_mut).unwrap().gpus[first..]
+    {
         (gpu.kind, gpu.memory) = (Some(kind.into()), Some(Megabytes(size)));
     }
 }
 
 /// Every node is that built-in machine.
 fn all(name: &str) -> Rig {
-    Rig::with(|settings| settings.nodes.iter_mut().for_each(|node| node.machine = builtin(name)))
+    Rig::with(|settings| {
+        settings.nodes.iter_mut().for_each(|node| node.machine = builtin(name).map(Into::into))
+    })
 }
 
 /// Each node with the job's GPUs there.
@@ -108,7 +113,14 @@ fn weight_and_preference_decide_between_models() {
 #[test]
 fn a_gpu_of_unknown_model_goes_with_any() {
     let mut rig = Rig::with(|settings| {
-        settings.nodes[3].machine.as_mut().unwrap().gpus.iter_mut().for_each(|gpu| gpu.kind = None);
+        settings.nodes[3]
+            .machine
+            .as_mut()
+            .map(Arc::make_mut)
+            .unwrap()
+            .gpus
+            .iter_mut()
+            .for_each(|gpu| gpu.kind = None);
     });
     rig.submit("nodes=3 gres=gpu:1 gpu-models=same");
     assert_eq!(rig.status("1"), "n[1-2,4]");
@@ -173,7 +185,11 @@ fn require_never_splits_what_one_node_could_hold() {
 fn require_asks_no_more_than_the_hardware_has_for_all_the_nodes() {
     let mut rig = Rig::with(|settings| {
         let names = ["dgx-1", "dgx-1", "pcie-ethernet", "hgx-h100"];
-        settings.nodes.iter_mut().zip(names).for_each(|(node, name)| node.machine = builtin(name));
+        settings
+            .nodes
+            .iter_mut()
+            .zip(names)
+            .for_each(|(node, name)| node.machine = builtin(name).map(Into::into));
     });
     rig.submit("nodelist=n4 gres=gpu:8");
     rig.submit("nodes=2 gres=gpu:2 gpu-topology=require");
@@ -202,7 +218,7 @@ proptest! {
     ) {
         let mut rig = Rig::with(|settings| {
             for (node, name) in ["dgx-1", "dgx-1", "pcie-bridged", "pcie-bridged"].iter().enumerate() {
-                settings.nodes[node].machine = builtin(name);
+                settings.nodes[node].machine = builtin(name).map(Into::into);
                 refit(settings, node, 0, "small", 16_384);
                 refit(settings, node, splits[node], "large", 46_068);
             }

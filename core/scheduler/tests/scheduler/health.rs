@@ -276,7 +276,8 @@ fn a_wrong_word_changes_nothing() {
 fn placement_routes_round_dead_links_and_nics() {
     let mut rig = Rig::with(|settings| {
         for node in &mut settings.nodes {
-            (node.machine, node.pretend) = (skerry_topology::builtin("dgx-a100"), true);
+            (node.machine, node.pretend) =
+                (skerry_topology::builtin("dgx-a100").map(Into::into), true);
         }
     });
     let probe = rig.submit("nodelist=n[1-2] nodes=2 gres=gpu:8");

@@ -58,7 +58,7 @@ fn among_equal_losses_the_best_ring_decides() {
     let mut rig = preempting(|settings| {
         settings.nodes.truncate(1);
         settings.partitions.truncate(1);
-        settings.nodes[0].machine = skerry_topology::builtin("dgx-1");
+        settings.nodes[0].machine = skerry_topology::builtin("dgx-1").map(Into::into);
     });
     rig.submit_each(&["qos=spot gres=gpu:1"; 8]);
     for count in [2, 4] {

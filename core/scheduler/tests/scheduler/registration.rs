@@ -40,8 +40,9 @@ fn with_n1(change: impl FnOnce(&mut NodeConfig)) -> Rig {
 
 #[test]
 fn a_configured_node_keeps_its_sizes_and_types_and_gains_the_rest() {
-    let mut rig =
-        with_n1(|node| (node.machine, node.features) = (Some(machine("big")), vec!["own".into()]));
+    let mut rig = with_n1(|node| {
+        (node.machine, node.features) = (Some(machine("big").into()), vec!["own".into()])
+    });
     rig.cut("n1");
     rig.restart();
     let node = rig.node("n1");
@@ -56,7 +57,7 @@ fn a_configured_node_keeps_its_sizes_and_types_and_gains_the_rest() {
 #[test]
 fn a_node_with_only_a_file_has_the_processors_and_memory_that_it_finds() {
     let mut rig = with_n1(|node| {
-        node.machine = builtin("dgx-a100");
+        node.machine = builtin("dgx-a100").map(Into::into);
         (node.wired_by_file, node.sized_by_agent) = (true, true);
     });
     find(&mut rig, dgx(ALL).fitted_to(&Machine::plain(2, 48, 1, Megabytes(900_000))));
@@ -78,7 +79,7 @@ fn autodetect_ranks_the_links_of_gres_conf_against_those_found() {
         (&unwritten, Detection::Off, "NODE"),
     ] {
         let mut rig = with_n1(|node| {
-            let machine = node.machine.as_mut().unwrap();
+            let machine = node.machine.as_mut().map(Arc::make_mut).unwrap();
             machine.gpus.truncate(2);
             (machine.wiring, node.detection) = (wiring.clone(), detection);
         });
@@ -90,7 +91,7 @@ fn autodetect_ranks_the_links_of_gres_conf_against_those_found() {
 #[test]
 fn findings_follow_the_gpus_that_gres_conf_chose() {
     let mut rig = with_n1(|node| {
-        let machine = node.machine.as_mut().unwrap();
+        let machine = node.machine.as_mut().map(Arc::make_mut).unwrap();
         machine.gpus.truncate(2);
         machine.gpus[0].device = Some("/dev/nvidia6".into());
         machine.gpus[1].device = Some("/dev/nvidia7".into());
@@ -122,7 +123,7 @@ fn sizes_are_judged_anew_with_the_configuration_and_may_be_taken_on_trust() {
     let changes: [fn(&mut Settings); 3] = [
         |settings| settings.agent.config_overrides = true,
         |settings| settings.nodes[0].pretend = true,
-        |settings| settings.nodes[0].machine = Some(Machine::plain(1, 2, 1, Megabytes(512))),
+        |settings| settings.nodes[0].machine = Some(Machine::plain(1, 2, 1, Megabytes(512)).into()),
     ];
     for change in changes {
         let mut rig = Rig::new();
@@ -165,7 +166,8 @@ fn a_job_whose_gpus_were_renumbered_is_requeued() {
 fn a_withheld_gpu_can_be_left_out_of_the_configuration() {
     let mut rig = with_n1(|_| {});
     rig.withhold("n1", "gpu:7", false).unwrap();
-    let machine = Arc::make_mut(&mut rig.settings).nodes[0].machine.as_mut().unwrap();
+    let machine =
+        Arc::make_mut(&mut rig.settings).nodes[0].machine.as_mut().map(Arc::make_mut).unwrap();
     machine.gpus.truncate(7);
     machine.wiring = Wiring::flat(7);
     rig.scheduler.reconfigure(rig.settings.clone());

@@ -89,10 +89,10 @@ fn a_node_kept_for_one_user_admits_only_that_users_jobs() {
 #[test]
 fn one_node_is_chosen_by_weight_then_ring_then_tightness() {
     let wire = |settings: &mut Settings| {
-        settings.nodes[0].machine = builtin("pcie-ethernet");
-        settings.nodes[1].machine = builtin("dgx-a100");
-        settings.nodes[2].machine = builtin("dgx-a100");
-        settings.nodes[3].machine = builtin("hgx-h100");
+        settings.nodes[0].machine = builtin("pcie-ethernet").map(Into::into);
+        settings.nodes[1].machine = builtin("dgx-a100").map(Into::into);
+        settings.nodes[2].machine = builtin("dgx-a100").map(Into::into);
+        settings.nodes[3].machine = builtin("hgx-h100").map(Into::into);
         settings.nodes[3].weight = 10;
     };
     let mut rig = Rig::with(wire);
@@ -106,7 +106,8 @@ fn one_node_is_chosen_by_weight_then_ring_then_tightness() {
 
 #[test]
 fn enforced_binding_waits_for_cores_next_to_the_gpus() {
-    let mut rig = Rig::with(|settings| settings.nodes[0].machine = builtin("dgx-1"));
+    let mut rig =
+        Rig::with(|settings| settings.nodes[0].machine = builtin("dgx-1").map(Into::into));
     let half = builtin("dgx-1").unwrap().cpus() / 2;
     rig.submit(&format!("nodelist=n1 gres=gpu:1 cpus-per-task={half} mem=1G"));
     rig.submit("nodelist=n1 gres=gpu:4 mem=1G");

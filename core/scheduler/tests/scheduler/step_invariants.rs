@@ -1,5 +1,7 @@
 //! What holds for any steps in any story: seeded, so a failure repeats.
 
+use std::sync::Arc;
+
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
@@ -63,7 +65,9 @@ fn step_words() -> impl Strategy<Value = String> {
 
 /// n2 has two threads in each core.
 fn mixed_rig() -> Rig {
-    Rig::with(|settings| settings.nodes[1].machine.as_mut().unwrap().threads_per_core = 2)
+    Rig::with(|settings| {
+        settings.nodes[1].machine.as_mut().map(Arc::make_mut).unwrap().threads_per_core = 2
+    })
 }
 
 #[derive(Clone, Debug)]

@@ -112,7 +112,7 @@ fn a_step_takes_all_the_jobs_cpus_on_a_node_unless_it_counts_them() {
 #[test]
 fn steps_get_whole_cores() {
     let mut rig = Rig::with(|settings| {
-        settings.nodes[0].machine = Some(Machine::plain(1, 4, 2, Megabytes(65_536)));
+        settings.nodes[0].machine = Some(Machine::plain(1, 4, 2, Megabytes(65_536)).into());
     });
     rig.submit("nodelist=n1 ntasks=6");
     for (words, cores) in [

@@ -81,7 +81,7 @@ fn gpus_and_other_generic_resources_go_to_one_step_at_a_time() {
 fn a_step_gets_gpus_of_one_socket_and_the_cores_beside_them() {
     let dgx = skerry_topology::builtin("dgx-1").unwrap();
     let machine = Machine { wiring: dgx.wiring.fitted(dgx.cores(), 16), ..machine("v100") };
-    let mut rig = Rig::with(|settings| settings.nodes[0].machine = Some(machine.clone()));
+    let mut rig = Rig::with(|settings| settings.nodes[0].machine = Some(machine.clone()).into());
     rig.submit("nodelist=n1 exclusive");
     for _ in 0..2 {
         let share = &rig.step("ntasks=1 gpus=4 cpus-per-task=8").unwrap().shares[0];
@@ -138,8 +138,10 @@ fn a_step_waits_while_its_job_is_suspended_and_no_longer_once_it_ends() {
 
 #[test]
 fn one_step_spans_a_thousand_nodes() {
-    let node =
-        |n| NodeConfig { machine: Some(machine("h100")), ..NodeConfig::new(&format!("n{n}")) };
+    let node = |n| NodeConfig {
+        machine: Some(machine("h100").into()),
+        ..NodeConfig::new(&format!("n{n}"))
+    };
     let mut rig = Rig::with(|settings| settings.nodes = (1..=1000).map(node).collect());
     rig.submit("nodes=1000 ntasks-per-node=8 gpus-per-task=1");
     let step = rig.brief_step("ntasks=8000 plane=1");

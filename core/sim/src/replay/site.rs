@@ -35,7 +35,7 @@ impl Site {
     }
 
     pub(crate) fn machine<'a>(&'a self, node: &'a NodeConfig) -> Option<&'a Machine> {
-        self.machines.get(&node.name).or(node.machine.as_ref())
+        self.machines.get(&node.name).or(node.machine.as_deref())
     }
 
     /// The nodes that would describe themselves, and so cannot be simulated.

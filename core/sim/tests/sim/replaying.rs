@@ -9,7 +9,7 @@ use crate::read;
 /// Cube-mesh nodes of eight GPUs.
 fn site(nodes: u32, change: impl FnOnce(&mut Settings)) -> Site {
     let node = |number| NodeConfig {
-        machine: skerry_topology::builtin("dgx-1"),
+        machine: skerry_topology::builtin("dgx-1").map(Into::into),
         pretend: true,
         ..NodeConfig::new(&format!("n{number}"))
     };

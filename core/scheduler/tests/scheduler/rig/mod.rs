@@ -131,7 +131,7 @@ impl Rig {
         self.cut_off.retain(|other| other != node);
         let running = self.running.keys().filter(|key| key.0 == node).map(|key| key.1).collect();
         let config = self.settings.nodes.iter().find(|config| config.name == node);
-        let found = self.found.get(node).or_else(|| config?.machine.as_ref()).cloned();
+        let found = self.found.get(node).or_else(|| config?.machine.as_deref()).cloned();
         let registration = Registration {
             node: node.into(),
             incarnation,

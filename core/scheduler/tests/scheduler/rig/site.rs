@@ -13,7 +13,7 @@ pub fn machine(kind: &str) -> Machine {
 /// n1 and n2 have A100s, and n3 and n4 V100s. `debug` takes one of the first two for 30 minutes.
 pub fn settings() -> Settings {
     let node = |(name, kind): (&str, &str)| NodeConfig {
-        machine: Some(machine(kind)),
+        machine: Some(machine(kind).into()),
         features: vec![kind.into()],
         gres: vec!["nvme:4".parse().unwrap()],
         ..NodeConfig::new(name)
