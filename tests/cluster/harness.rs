@@ -97,7 +97,9 @@ impl Cluster {
             .stdout(log.try_clone().unwrap())
             .stderr(log)
             .spawn();
-        self.daemons.insert(name.into(), daemon.unwrap());
+        if let Some(mut earlier) = self.daemons.insert(name.into(), daemon.unwrap()) {
+            assert!(earlier.try_wait().unwrap().is_some(), "{name} runs already");
+        }
     }
 
     pub fn kill_daemon(&mut self, name: &str) {

@@ -21,7 +21,7 @@ fn a_pbs_script_runs_with_what_it_asks_for() {
 
 #[test]
 fn a_list_of_sizes_gives_one_of_them() {
-    let cluster = Cluster::with_agents(THIRD_NODE, &["n1", "n2", "n3"]);
+    let cluster = Cluster::with_agents(THIRD_NODE, &["n3"]);
     let size = |options| cluster.sh(&format!("salloc -Q {options} printenv SLURM_NNODES"));
     assert_eq!(size("-N1,3"), "3");
     assert_eq!(size("-N1,3 -x n2"), "1");
@@ -50,8 +50,7 @@ fn batch_moves_the_script_and_leaves_the_ranks() {
 
 #[test]
 fn a_shrunk_job_keeps_the_node_of_its_script() {
-    let cluster =
-        Cluster::with_agents(THIRD_NODE.replace("=v100", "=last").as_str(), &["n1", "n2", "n3"]);
+    let cluster = Cluster::with_agents(THIRD_NODE.replace("=v100", "=last").as_str(), &["n3"]);
     let script = "until [ -e go ]; do sleep 0.05; done; exit 4";
     cluster.run(&format!("sbatch -Q -N3 -C 'a100|v100|last' --batch=last --wrap '{script}'"));
     cluster.await_state("1", "RUNNING");

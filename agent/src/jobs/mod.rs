@@ -239,7 +239,10 @@ impl Jobs {
             folder.create()?;
             terms.store(&folder)?;
             // tokio reaps a child that is dropped.
-            let spawn = |command| tokio::process::Command::from(command).spawn().map(drop);
+            let spawn = |command| {
+                let child = tokio::process::Command::from(command).spawn()?;
+                child.id().ok_or_else(|| io::Error::other("its nursery has ended"))
+            };
             Tenant::new(self.nursery.start_supervisor(&folder, &plan, spawn)?, Some(terms))
         };
         let tenant = spawn().map_err(|error| {

@@ -9,8 +9,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::signal::{SigHandler, Signal, signal};
-use nix::unistd::{dup2_stdin, dup2_stdout};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout};
 use prost::Message;
 
 use crate::connection::{Connection, Listener, Packet, file_of};
@@ -26,30 +26,34 @@ struct Order {
 
 /// The agent's end.
 #[derive(Default)]
-pub struct Nursery(Option<Connection>);
+pub struct Nursery(Option<(Connection, Pid)>);
 
 impl Nursery {
     /// Gives a connection that already leads to the new supervisor. `spawn` is to start the nursery's
-    /// own process whenever it needs one, and to see that it is reaped.
+    /// own process whenever it needs one, to give its id, and to see that it is reaped.
     pub fn start_supervisor(
         &mut self,
         folder: &Folder,
         plan: &Plan,
-        spawn: impl FnOnce(Command) -> io::Result<()>,
+        spawn: impl FnOnce(Command) -> io::Result<u32>,
     ) -> io::Result<Connection> {
         let (listener, plan) = (Listener::bind(folder.path())?, file_of(plan)?);
         let connection = folder.connect()?.ok_or(io::ErrorKind::ConnectionRefused)?;
         let order = Order { folder: folder.path().as_os_str().as_bytes().into() };
         let send = |to: &Connection| to.send(&order, &[listener.0.as_raw_fd(), plan.as_raw_fd()]);
-        // One that is only behind still works off its orders.
-        if self.0.as_ref().is_none_or(|nursery| send(nursery).is_err()) {
-            let (ours, theirs) = Connection::pair()?;
-            // This is the agent's own version even after an upgrade has replaced the file.
-            let mut command = Command::new("/proc/self/exe");
-            command.arg0(PROGRAM_NAME).stdin(OwnedFd::from(theirs));
-            command.stdout(Stdio::null()).stderr(Stdio::null());
-            spawn(command)?;
-            send(self.0.insert(ours))?;
+        match &self.0 {
+            // It holds its end, so the id is still its own. Left stopped, it would start no job.
+            Some((nursery, pid)) if send(nursery).is_ok() => _ = kill(*pid, Signal::SIGCONT),
+            // One that is only behind still works off its orders.
+            _ => {
+                let (ours, theirs) = Connection::pair()?;
+                // This is the agent's own version even after an upgrade has replaced the file.
+                let mut command = Command::new("/proc/self/exe");
+                command.arg0(PROGRAM_NAME).stdin(OwnedFd::from(theirs));
+                command.stdout(Stdio::null()).stderr(Stdio::null());
+                let pid = Pid::from_raw(spawn(command)?.cast_signed());
+                send(&self.0.insert((ours, pid)).0)?;
+            }
         }
         Ok(connection)
     }
@@ -93,13 +97,15 @@ mod tests {
     use crate::tests::job::{Job, eventually};
 
     #[test]
-    fn supervisors_outlive_their_nursery_and_the_next_job_gets_a_new_one() {
+    fn a_stopped_nursery_is_woken_and_a_dead_one_replaced_and_supervisors_outlive_both() {
         let (mut nursery, mut processes) = (Nursery::default(), Vec::new());
         let mut jobs = [(); 3].map(|()| Job::of("until [ -e go ]; do sleep 0.01; done; exit 3"));
         for (number, job) in jobs.iter_mut().enumerate() {
             job.start_from(&mut nursery, &mut processes);
-            if number == 1 {
-                processes[0].kill().and_then(|()| processes[0].wait()).unwrap();
+            match number {
+                0 => kill(Pid::from_raw(processes[0].id() as i32), Signal::SIGSTOP).unwrap(),
+                1 => processes[0].kill().and_then(|()| processes[0].wait()).map(drop).unwrap(),
+                _ => {}
             }
         }
         drop(nursery);

@@ -68,7 +68,7 @@ impl Board {
             let give_up_at = Instant::now() + WRITE_PATIENCE;
             while let Err(error) = self.try_to_write(work.clone(), head, &end, fence).await? {
                 if Instant::now() > give_up_at {
-                    return Err(error.into());
+                    return Err(error);
                 }
                 sleep(RETRY_PAUSE).await;
             }

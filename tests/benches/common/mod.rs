@@ -27,6 +27,12 @@ pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+fn mebibytes_of(pid: &str, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<f64>().unwrap() / 1024.0
+}
+
 /// It is killed when dropped.
 pub struct Daemon(Child);
 
@@ -48,9 +54,13 @@ impl Daemon {
 
     /// A line of its status in /proc, such as `VmHWM`.
     pub fn mebibytes(&self, field: &str) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<f64>().unwrap() / 1024.0
+        mebibytes_of(&self.0.id().to_string(), field)
+    }
+
+    /// What the children of its first thread hold that no file does.
+    pub fn mebibytes_of_children(&self) -> f64 {
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.0.id()));
+        children.unwrap().split_whitespace().map(|pid| mebibytes_of(pid, "RssAnon:")).sum()
     }
 
     /// Of all its threads, those that have ended too.

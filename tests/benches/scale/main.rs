@@ -9,7 +9,6 @@ mod common;
 mod site;
 mod users;
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use agents::Agents;
@@ -132,7 +131,9 @@ impl Run {
         }
         let (time, growth) =
             (quantile(&mut times, 0.5), self.site.controller.mebibytes("VmRSS:") - before);
-        println!("an array of 1,000,000 tasks: accepted in {time:.1?}; three took {growth:.1} MiB");
+        println!(
+            "a held array of 1,000,000 tasks: accepted in {time:.1?}; three took {growth:.1} MiB"
+        );
     }
 
     /// Jobs end as soon as they are launched, and as many are submitted.
@@ -157,35 +158,53 @@ impl Run {
             // The jobs that were running end first, and do not count.
             sleep(time / 2).await;
             let look = || {
-                let lives = self.agents.borrow().finished + self.users.submitted.get();
-                (lives as f64 / 2.0, self.site.controller.processor_time(), began.elapsed())
+                let counts = [self.agents.borrow().finished, self.users.submitted.get()];
+                (counts, self.site.controller.processor_time(), began.elapsed())
             };
             let before = look();
             sleep(time).await;
             let after = look();
-            let lives = after.0 - before.0;
+            let lives = (after.0[0] - before.0[0]).min(after.0[1] - before.0[1]) as f64;
             let (rate, cost) =
                 (lives / (after.2 - before.2).as_secs_f64(), (after.1 - before.1).div_f64(lives));
-            let history = self.agents.borrow().finished;
+            let (history, live) = (after.0[0], after.0[1] - after.0[0]);
             println!(
-                "{rate:.0} whole lives a second, each {cost:.0?} of the controller's processor time; {history} in the history"
+                "{rate:.0} whole lives a second, each {} µs of the controller's processor time; \
+                 {live} jobs are live, and {history} in the history",
+                cost.as_micros()
             );
         };
         tokio::select! { () = measure => {}, () = refill => {} }
     }
+}
 
-    async fn watch_idle_agent(&self) {
-        let mut command = skerry(&self.site.path("run"));
-        let settings = format!("SlurmdSpoolDir={}\n", self.site.path("spool").display());
-        std::fs::write(self.site.path("agent.conf"), settings).unwrap();
-        command.args(["agent", "--node=n0", "--config"]).arg(self.site.path("agent.conf"));
-        let agent = Daemon::start(command.stdin(Stdio::null()), &self.site.path("log"));
-        sleep(PHASE / 5).await;
-        let before = agent.processor_time();
-        sleep(PHASE * 3).await;
-        let share = 100.0 * (agent.processor_time() - before).div_duration_f64(PHASE * 3);
-        println!("a real idle agent: {:.1} MiB, {share:.3}% of a core", agent.mebibytes("VmRSS:"));
-    }
+/// It has run one job, and so has its nursery.
+fn watch_idle_agent() {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, port) = (folder.path().display(), common::free_port());
+    let settings = format!(
+        "SlurmctldHost=head(127.0.0.1) SlurmctldPort={port}
+         StateSaveLocation={root}/state SlurmdSpoolDir={root}/spool
+         NodeName=n0 NodeAddr=127.0.0.1 Port=0 Pretend=YES Hardware=dgx-a100\n"
+    );
+    std::fs::write(folder.path().join("slurm.conf"), settings).unwrap();
+    let command = |words: &str| {
+        let mut command = skerry(&folder.path().join("run"));
+        command.env("SLURM_CONF", folder.path().join("slurm.conf")).args(words.split(' '));
+        command
+    };
+    let [_controller, agent] = ["controller", "agent --node=n0"]
+        .map(|words| Daemon::start(&mut command(words), &folder.path().join("log")));
+    let mut job = command("sbatch --wait -D / -o /dev/null --wrap true");
+    common::eventually("a job", || job.output().unwrap().status.success().then_some(()));
+    let before = agent.processor_time();
+    std::thread::sleep(PHASE * 3);
+    let share = 100.0 * (agent.processor_time() - before).div_duration_f64(PHASE * 3);
+    println!(
+        "a real idle agent: {:.1} MiB, and {:.1} MiB in its nursery; {share:.3}% of a core",
+        agent.mebibytes("VmRSS:"),
+        agent.mebibytes_of_children()
+    );
 }
 
 async fn measure_all(nodes: usize, jobs: u64) {
@@ -236,5 +255,5 @@ fn main() {
     run(Box::pin(measure_cost(nodes, jobs / 10, vec![PHASE])));
     // The history is about ten times as long at the end as after the first.
     run(Box::pin(measure_cost(nodes / 10, jobs / 10, vec![PHASE / 2, PHASE * 5 / 2, PHASE / 2])));
-    run(Box::pin(async { Run::start(1).await.watch_idle_agent().await }));
+    watch_idle_agent();
 }

@@ -6,6 +6,7 @@ mod hooks;
 mod logins;
 mod unkillable;
 
+use std::ffi::CString;
 use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -101,9 +102,10 @@ impl Supervisor {
         let signals = take_signals(&[SIGCHLD, SIGTERM])?;
         setsid()?;
         child::reset_signal_actions();
-        prctl::set_name(c"skerry-job")?;
 
         let plan: Plan = message_in(io::stdout().as_fd().try_clone_to_owned()?)?;
+        // Its arguments are the nursery's, so only this tells `ps` whose it is.
+        prctl::set_name(&CString::new(format!("skerry:{}", plan.job))?)?;
         dup2_stdin(io::stderr())?;
         dup2_stdout(io::stderr())?;
 

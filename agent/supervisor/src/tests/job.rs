@@ -98,8 +98,10 @@ impl Job {
     pub fn start_from(&mut self, nursery: &mut Nursery, processes: &mut Vec<Child>) {
         self.folder.create().unwrap();
         fs::set_permissions(self.folder.path(), PermissionsExt::from_mode(0o711)).unwrap();
-        let spawn =
-            |mut command: std::process::Command| command.spawn().map(|it| processes.push(it));
+        let spawn = |mut command: std::process::Command| {
+            processes.push(command.spawn()?);
+            Ok(processes[processes.len() - 1].id())
+        };
         self.connection = Some(nursery.start_supervisor(&self.folder, &self.plan, spawn).unwrap());
         self.supervisor = Some(eventually(|| self.folder.presence()).pid);
     }

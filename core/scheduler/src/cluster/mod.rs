@@ -287,7 +287,8 @@ impl Cluster {
             timeout_before.map(|at| self.timeouts.remove(&(at, index)));
             self.timeouts.extend(node.timeout.map(|at| (at, index)));
         }
-        self.service_version += u64::from(node.is_in_service() != served_before);
+        self.service_version +=
+            u64::from(node.is_in_service() != served_before || !has_same_machine);
     }
 
     pub fn occupy(&mut self, node: NodeIndex, job: &Job, share: &NodeShare) {

@@ -1,7 +1,5 @@
 //! Where jobs of several nodes go in the network.
 
-use std::sync::Arc;
-
 use skerry_config::{Block, Fabric, NodeConfig, Switch};
 use skerry_model::{GpuSet, GpuTopology, Hostlist, Partition, Timestamp};
 use skerry_topology::{Machine, Nic, NicFabric, NicPort, NvDomain, builtin};

@@ -81,7 +81,7 @@ fn gpus_and_other_generic_resources_go_to_one_step_at_a_time() {
 fn a_step_gets_gpus_of_one_socket_and_the_cores_beside_them() {
     let dgx = skerry_topology::builtin("dgx-1").unwrap();
     let machine = Machine { wiring: dgx.wiring.fitted(dgx.cores(), 16), ..machine("v100") };
-    let mut rig = Rig::with(|settings| settings.nodes[0].machine = Some(machine.clone()).into());
+    let mut rig = Rig::with(|settings| settings.nodes[0].machine = Some(machine.clone().into()));
     rig.submit("nodelist=n1 exclusive");
     for _ in 0..2 {
         let share = &rig.step("ntasks=1 gpus=4 cpus-per-task=8").unwrap().shares[0];
