@@ -91,8 +91,8 @@ impl Site {
         })
     }
 
-    /// Of held jobs, through the leader's socket. It ends early at `most`.
-    fn submissions_a_second(&self, callers: usize, most: usize) -> f64 {
+    /// Of held jobs, through the leader's socket. It ends after `time`, or at `most`.
+    fn submissions_a_second(&self, callers: usize, time: Duration, most: usize) -> f64 {
         let socket = RunDir(self.path(&format!("c{}", self.leader()))).controller_socket();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
@@ -100,7 +100,7 @@ impl Site {
             let began = Instant::now();
             let submit = |mut client: ControllerClient<_>| async move {
                 let mut count = 0;
-                while began.elapsed() < SUBMITTING_TIME && count < most / callers {
+                while began.elapsed() < time && count < most / callers {
                     let request =
                         SubmitRequest { hold: true, ..common::submission(&common::spec()) };
                     client.submit(request).await.unwrap();
@@ -113,9 +113,9 @@ impl Site {
         })
     }
 
-    /// The agent joins by token, so that it leans on no controller's socket.
+    /// The agent joins by token, so that it leans on no controller's socket. Root may submit there.
     fn start_agent(&self) -> Daemon {
-        let token = eventually("a token", || self.run("c0", "token create"));
+        let token = eventually("a token", || self.run("c0", "token create --admin"));
         std::fs::write(self.path("token"), token).unwrap();
         let settings = std::fs::read_to_string(self.path("c0.conf")).unwrap();
         let port = settings.lines().next().unwrap().trim_start_matches("SlurmctldPort=");
@@ -159,12 +159,12 @@ impl Site {
 
 fn main() {
     for callers in [1, 64] {
-        let [sled, etcd] =
-            [1, 3].map(|it| Site::start(it).submissions_a_second(callers, usize::MAX));
+        let [sled, etcd] = [1, 3]
+            .map(|it| Site::start(it).submissions_a_second(callers, SUBMITTING_TIME, usize::MAX));
         println!("submissions a second, {callers} at a time: {sled:.0} on sled, {etcd:.0} on etcd");
     }
     let mut site = Site::start(3);
-    site.submissions_a_second(50, QUEUED_JOBS);
+    site.submissions_a_second(50, Duration::MAX, QUEUED_JOBS);
     let _agent = site.start_agent();
     println!("with {} jobs queued:", site.run("c0", "squeue -h").unwrap().lines().count());
     site.time_takeovers("kill -9 of the leader", Some(Signal::SIGKILL));

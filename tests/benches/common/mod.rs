@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use skerry_model::{JobSpec, Process};
 use skerry_proto::{Wire, v1};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The binary in `SKERRY`, or else that of this build.
 pub fn skerry(run_dir: &Path) -> Command {

@@ -41,7 +41,7 @@ pub struct Fleet {
     runs: HashMap<AttemptId, Run>,
     /// Those that have reached all their nodes, and have not ended.
     pub running: Vec<AttemptId>,
-    pub ends_at_once: bool,
+    dice: fastrand::Rng,
     /// Jobs whose end the controller has stored.
     pub finished: u64,
     pub busy_gpus: usize,
@@ -70,9 +70,12 @@ impl Fleet {
         self.report(node, Report::Ended(end.to_wire()));
     }
 
-    /// Its script exits, and the controller stops it on its other nodes.
-    pub fn end(&mut self, attempt: AttemptId) {
+    /// A running job's script exits, and the controller stops it on its other nodes. False if none runs.
+    pub fn end_any(&mut self) -> bool {
+        let Some(place) = self.dice.choice(0..self.running.len()) else { return false };
+        let attempt = self.running.swap_remove(place);
         self.end_on(self.runs[&attempt].script_node, attempt, EndCause::Exited);
+        true
     }
 
     fn launch(&mut self, node: usize, launch: &Launch) {
@@ -88,11 +91,7 @@ impl Fleet {
         }
         if run.shares.len() == launch.nodes.len() {
             self.gaps.extend(run.freed.map(|freed| freed.elapsed()));
-            if self.ends_at_once {
-                self.end(launch.attempt)
-            } else {
-                self.running.push(launch.attempt)
-            }
+            self.running.push(launch.attempt);
         }
     }
 
@@ -129,6 +128,7 @@ async fn open(endpoint: Endpoint) -> (Node, Streaming<v1::ControllerMessage>) {
 /// The agents last until the controller goes.
 pub async fn connect(endpoints: &[Endpoint]) -> Agents {
     let agents = Agents::default();
+    agents.borrow_mut().dice.seed(2);
     for some in endpoints.chunks(CONNECTING_AT_ONCE) {
         for (node, mut orders) in
             JoinSet::from_iter(some.iter().cloned().map(open)).join_all().await

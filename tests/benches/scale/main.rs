@@ -60,8 +60,7 @@ impl Run {
             launching.push(began.elapsed());
             let figures = socket.get_statistics(v1::GetStatisticsRequest {}).await.unwrap();
             placing.push(Duration::from_micros(figures.into_inner().cycles.unwrap().longest));
-            let attempt = self.agents.borrow_mut().running.remove(0);
-            self.agents.borrow_mut().end(attempt);
+            self.agents.borrow_mut().end_any();
             self.until(|fleet| fleet.finished == round).await;
         }
         let [placing, launching] = [placing, launching].map(|mut times| quantile(&mut times, 0.5));
@@ -81,16 +80,12 @@ impl Run {
     }
 
     async fn turn_over(&self, jobs_a_second: f64) {
-        let (mut dice, began, mut ended) = (fastrand::Rng::with_seed(2), Instant::now(), 0.0);
+        let (began, mut ended) = (Instant::now(), 0.0);
         self.agents.borrow_mut().gaps.clear();
         while began.elapsed() < PHASE {
             sleep(Duration::from_millis(1)).await;
             let mut fleet = self.agents.borrow_mut();
-            while ended < began.elapsed().as_secs_f64() * jobs_a_second && !fleet.running.is_empty()
-            {
-                let place = dice.usize(..fleet.running.len());
-                let attempt = fleet.running.swap_remove(place);
-                fleet.end(attempt);
+            while ended < began.elapsed().as_secs_f64() * jobs_a_second && fleet.end_any() {
                 ended += 1.0;
             }
         }
@@ -136,27 +131,15 @@ impl Run {
         );
     }
 
-    /// Jobs end as soon as they are launched, and as many are submitted.
+    /// For each job that is accepted, a running one ends. So the queue keeps its length.
     async fn churn(&self, time: Duration) {
-        let (running, finished) = {
-            let mut fleet = self.agents.borrow_mut();
-            fleet.ends_at_once = true;
-            (std::mem::take(&mut fleet.running), fleet.finished)
-        };
-        running.into_iter().for_each(|attempt| self.agents.borrow_mut().end(attempt));
-        let (lead, began) = (self.users.submitted.get() - finished, Instant::now());
-        let refill = async {
-            loop {
-                let agents = self.agents.clone();
-                self.users
-                    .flood(move |it| it.submitted.get() < agents.borrow().finished + lead)
-                    .await;
-                sleep(Duration::from_millis(5)).await;
-            }
-        };
+        let (agents, began) = (self.agents.clone(), Instant::now());
+        let refill = self.users.flood(move |_| {
+            agents.borrow_mut().end_any();
+            began.elapsed() < time.mul_f64(1.2)
+        });
         let measure = async {
-            // The jobs that were running end first, and do not count.
-            sleep(time / 2).await;
+            sleep(time / 5).await;
             let look = || {
                 let counts = [self.agents.borrow().finished, self.users.submitted.get()];
                 (counts, self.site.controller.processor_time(), began.elapsed())
@@ -174,7 +157,7 @@ impl Run {
                 cost.as_micros()
             );
         };
-        tokio::select! { () = measure => {}, () = refill => {} }
+        tokio::join!(measure, refill);
     }
 }
 
