@@ -144,8 +144,8 @@ history_at login >"$scratch/history"
 contains "the history begins under one controller" "|early|COMPLETED|" "$(cat "$scratch/history")"
 for controller in "${controllers[@]}"; do
     settled >/dev/null
-    on $controller scontrol takeover $controller
-    same "$controller has the same history" "" "$(history_at $controller | diff - "$scratch/history")"
+    on "$controller" scontrol takeover "$controller"
+    same "$controller has the same history" "" "$(history_at "$controller" | diff - "$scratch/history")"
 done
 
 echo "-- back to one"
@@ -154,7 +154,7 @@ settled >/dev/null
 on c3 scontrol takeover c3
 on c3 scontrol shutdown controller
 for controller in "${controllers[@]}"; do
-    eventually "$controller stops" on $controller sh -c 'test ! -e "/proc/$(cat /run/daemon.pid)"'
+    eventually "$controller stops" on "$controller" sh -c 'test ! -e "/proc/$(cat /run/daemon.pid)"'
 done
 for member in "${members[@]}"; do
     crash "$member"
