@@ -61,8 +61,8 @@ pub const TABLE: &[Row] = &[
     ("Controller/Reconfigure",       "xtxxx ----- -YY Y-Y", empty),
     ("Controller/CreateNodes",       "xtxxx ----- -YY Y-Y", create_node),
     ("Controller/Tune",              "xtxxx ----- -YY Y-Y", empty),
-    // Only the daemon's command heeds it, so the walk goes on.
     ("Controller/Takeover",          "xtxxx ----- -YY Y-Y", |_| v1::TakeoverRequest { host: "head".into() }.encode_to_vec()),
+    // Only the daemon's command heeds it, so the walk goes on.
     ("Controller/Shutdown",          "xtxxx ----- -YY Y-Y", empty),
     ("Controller/Backup",            "xtxxx ----- --- Y--", empty),
     ("Agents/Enrol",                 "xtxxx ----- --- Y--", |_| v1::EnrolRequest { node: "local".into(), signing_request: signing_request().0 }.encode_to_vec()),

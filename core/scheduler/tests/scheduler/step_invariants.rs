@@ -1,8 +1,7 @@
 //! What holds for any steps in any story: seeded, so a failure repeats.
 
-use std::sync::Arc;
-
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::sample::select;
